@@ -1,0 +1,1 @@
+"""The path that all models share: labels, alignment, standardized blocks."""

@@ -1,0 +1,111 @@
+"""Run a function over fixed-size blocks of points, in float64, on every core."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+# A block's arrays should stay in a CPU's cache; a GPU wants them large enough to fill it.
+CPU_BLOCK_VALUES = 2**18
+GPU_BLOCK_VALUES = 2**24
+SMALLEST_BLOCK = 8
+
+_thread = threading.local()
+
+
+def float64() -> Any:
+    """A context that turns on float64 for this thread only. Convert results to NumPy before leaving it."""
+    return jax.enable_x64(True)
+
+
+def to_numpy(tree: Any) -> Any:
+    """Every array in `tree` as NumPy, which keeps its precision outside `float64`."""
+    return jax.tree.map(np.asarray, tree)
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keep `in_parallel` on this thread, whose caller already has every core busy."""
+    before, _thread.busy = getattr(_thread, "busy", False), True
+    try:
+        yield
+    finally:
+        _thread.busy = before
+
+
+def in_parallel(function: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
+    """`function` over `items` under `float64`, on a thread per core, with the outcomes in order."""
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+    def run(item: Item) -> Outcome:
+        with float64(), jax.default_device(device):
+            return function(item)
+
+    def run_in_pool(item: Item) -> Outcome:
+        with single_threaded():
+            return run(item)
+
+    if len(items) < 2 or getattr(_thread, "busy", False):
+        yield from map(run, items)
+        return
+    pool = ThreadPoolExecutor(cores)
+    try:
+        yield from pool.map(run_in_pool, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def block_width(epochs: int, points: int, requested: int | None = None) -> int:
+    """Points per block: a power of two, so that few shapes are ever compiled."""
+    if requested is None:
+        budget = CPU_BLOCK_VALUES if jax.default_backend() == "cpu" else GPU_BLOCK_VALUES
+        requested = max(SMALLEST_BLOCK, 1 << max(budget // epochs, 1).bit_length() - 1)
+    return max(2, min(requested, max(SMALLEST_BLOCK, 1 << (points - 1).bit_length())))
+
+
+def map_blocks(function: Callable[[Any], Any], tree: Any, width: int) -> Any:
+    """`function` over blocks of `width` points, joined again as NumPy arrays.
+
+    Every array in `tree`, and in what `function` returns, has points on its last axis. The last block is
+    filled up with copies of its final point.
+    """
+    points = jax.tree.leaves(tree)[0].shape[-1]
+    joined: list[Any] = []
+    lock = threading.Lock()
+
+    def run(start: int) -> None:
+        count = min(width, points - start)
+        outcome = to_numpy(function(jax.tree.map(lambda array: _cut(array, start, count, width), tree)))
+        with lock:
+            if not joined:
+                joined.append(jax.tree.map(lambda a: np.empty((*a.shape[:-1], points), a.dtype), outcome))
+        for whole, part in zip(jax.tree.leaves(joined[0]), jax.tree.leaves(outcome), strict=True):
+            whole[..., start : start + count] = part[..., :count]
+
+    list(in_parallel(run, range(0, points, width)))
+    return joined[0]
+
+
+def take_points(tree: Any, which: Any) -> Any:
+    """The chosen points of every array in `tree`."""
+    return jax.tree.map(lambda array: array[..., which], tree)
+
+
+def _cut(array: np.ndarray, start: int, count: int, width: int) -> np.ndarray:
+    # JAX uses host memory without copying it only if it starts at a multiple of 64 bytes.
+    shape = (*array.shape[:-1], width)
+    size = int(np.prod(shape)) * array.itemsize
+    memory = np.empty(size + 64, np.uint8)
+    block = memory[-memory.ctypes.data % 64 :][:size].view(array.dtype).reshape(shape)
+    block[..., :count] = array[..., start : start + count]
+    block[..., count:] = block[..., count - 1 : count]
+    return block

@@ -1,0 +1,29 @@
+"""Choose the bounded sample of points that shared state is learned from."""
+
+import numpy as np
+
+from jaxnorm.core.blocks import block_width, map_blocks
+from jaxnorm.core.scaling import standardize
+from jaxnorm.core.status import Status
+
+
+def lottery(values: np.ndarray, fewest: int) -> np.ndarray:
+    """A ticket in [0, 1) for each point, drawn from the shape of its own series; infinite if unfit.
+
+    The lowest tickets are a random sample that depends on no order, name, unit or offset, and that can be
+    collected while points stream past.
+    """
+    direction = np.random.default_rng(0).normal(size=len(values))
+
+    def draw(columns: np.ndarray) -> np.ndarray:
+        block, scaling = standardize(columns, np.zeros(0), fewest)
+        ticket = np.abs(np.einsum("e,ep->p", direction, np.asarray(block.y))) * 100 % 1
+        return np.where(np.asarray(scaling["status"]) == Status.OK, ticket, np.inf)
+
+    return map_blocks(draw, values, block_width(*values.shape))
+
+
+def winners(tickets: np.ndarray, size: int | None) -> np.ndarray:
+    """Positions of the `size` lowest finite tickets, lowest first."""
+    order = np.argsort(tickets, kind="stable")[:size]
+    return order[np.isfinite(tickets[order])]

@@ -1,0 +1,1 @@
+"""Models of the environmental part of a displacement series."""

@@ -1,0 +1,103 @@
+"""The base of the built-in normalizers. A subclass holds only its mathematics."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from jaxnorm.core.blocks import block_width
+from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit
+
+if TYPE_CHECKING:
+    from jaxnorm.normalizers.fitted import Fitted
+
+
+class Units(NamedTuple):
+    """What turns standardized results back into the data's own units, beside each point's `scale`."""
+
+    names: tuple[str, ...]  # of the drivers
+    center: np.ndarray  # (drivers,)
+    scale: np.ndarray  # (drivers,)
+    lags: np.ndarray  # time constants, in units of time
+    dated: bool  # whether the unit of time is the year rather than the row
+
+
+@dataclass(frozen=True, kw_only=True)
+class BlockNormalizer:
+    """A model that is fitted in three stages, so that any number of points can stream through it.
+
+    1. `learn` makes the state that points share, from a bounded sample of them.
+    2. `fit_block` and `predict_block` are pure functions of that state and a block of points.
+    3. `describe` turns the per-point state into the columns of `summary()`.
+
+    All of them see standardized arrays. `learn`, `sense` and `fit_block` run under float64 but not under
+    `jit`, so they may choose between jitted functions. `sense` and `predict_block` must be traceable.
+
+    Attributes:
+        trend: Fit a steady trend together with the environmental part, and leave it in `normalize`.
+        block_size: Points per block. Results do not depend on it.
+    """
+
+    trend: bool = True
+    block_size: int | None = None
+
+    needs_drivers: ClassVar[bool] = True  # refuse to fit without an environment
+    uses_drivers: ClassVar[bool] = True
+    uses_lags: ClassVar[bool] = False
+    uses_neighbours: ClassVar[bool] = False  # predictions depend on the other points' values
+
+    def fit(self, displacement: Any, environment: Any = None) -> "Fitted":
+        """Learn from healthy epochs: `displacement` is epochs x points, `environment` times x drivers."""
+        from jaxnorm.normalizers.fitted import Fitted
+
+        return Fitted.fit(self, displacement, environment)
+
+    @property
+    def name(self) -> str:
+        """The name that `method=` knows this model by."""
+        return type(self).__name__.lower()
+
+    def stages(self) -> tuple["BlockNormalizer", ...]:
+        """The models to fit in turn, each to what the one before leaves."""
+        return (self,)
+
+    def reference_size(self) -> int | None:
+        """The most points that `learn` wants to see: 0 for none, None for all."""
+        return 0
+
+    def fewest_epochs(self, drivers: int) -> int:
+        """Points with fewer observations get the status `too_short`."""
+        return drivers + 5
+
+    def width(self, epochs: int, points: int) -> int:
+        """Points per block."""
+        return block_width(epochs, points, self.block_size)
+
+    def learn(self, design: Design, reference: Block | None) -> Arrays:
+        """State shared by all points. Entries whose names start with `_` are dropped after the fit."""
+        return {}
+
+    def sense(self, shared: Arrays, design: Design, reference: Block | None) -> Any:
+        """Work on some epochs that every block would repeat; blocks find it in `design.signal`.
+
+        `reference` holds the sample's values at those epochs, if the model `uses_neighbours`.
+        """
+        return None
+
+    def fit_block(self, shared: Arrays, design: Design, block: Block) -> Fit:
+        """Fit each point of a block."""
+        raise NotImplementedError
+
+    def predict_block(self, shared: Arrays, state: Arrays, design: Design, block: Block) -> Array:
+        """(epochs, points) environmental part with its constant, without the trend. Runs under `jit`."""
+        raise NotImplementedError
+
+    def describe(self, shared: Arrays, state: Arrays, units: Units) -> dict[str, Any]:
+        """Columns of `summary()` from NumPy state, which also has `center`, `scale` and `count`."""
+        return {}
+
+    def fitted_type(self) -> type["Fitted"]:
+        """The class of the fitted model, for models that offer more than the protocol."""
+        from jaxnorm.normalizers.fitted import Fitted
+
+        return Fitted

@@ -1,0 +1,230 @@
+"""A fitted built-in model: labels on the outside, a pytree on the inside."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from jaxnorm.core.alignment import as_environment
+from jaxnorm.core.blocks import take_points
+from jaxnorm.core.conditions import Conditions, conditions_at, resolvable_lags
+from jaxnorm.core.record import Record, as_record, listing, positions
+from jaxnorm.core.sampling import lottery, winners
+from jaxnorm.errors import InputError
+from jaxnorm.normalizers.base import BlockNormalizer, Units
+from jaxnorm.normalizers.stage import Stage
+from jaxnorm.numerics.arrays import Array, Arrays
+from jaxnorm.numerics.lags import smooth
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The part of a fitted model that JAX does not trace."""
+
+    normalizer: BlockNormalizer
+    points: pd.Index
+    drivers: pd.Index
+    named_points: bool
+    named_drivers: bool
+    origin: pd.Timestamp | None  # the first fitted epoch
+    history: pd.DataFrame | None  # the fitted environment, which later epochs' lags reach back into
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """An immutable model of the environmental part of some points' movement."""
+
+    labels: Labels
+    stages: tuple[Stage, ...]
+    states: tuple[Arrays, ...]  # each point's state in each stage
+    sample: Array  # positions of the points that shared state was learned from
+    time: Array  # of the fitted epochs
+    lags: Array
+
+    def __init_subclass__(cls) -> None:
+        _register(cls)
+
+    def __repr__(self) -> str:
+        return f"<{self.labels.normalizer!r} fitted to {len(self.time)} epochs x {len(self.labels.points)} points>"
+
+    @staticmethod
+    def fit(normalizer: BlockNormalizer, displacement: Any, environment: Any) -> "Fitted":
+        """Fit each of the normalizer's stages to what the one before leaves."""
+        record, weather = as_record(displacement), weather_for(normalizer, environment)
+        origin = None if record.epochs is None else record.epochs[0]
+        lags = resolvable_lags(weather if normalizer.uses_lags else None, record)
+        conditions = conditions_at(record, weather, origin, lags)
+        values, sample = record.values, np.zeros(0, int)
+        if normalizer.reference_size() != 0:
+            fewest = normalizer.fewest_epochs(conditions.drivers.shape[1])
+            sample = winners(lottery(values, fewest), normalizer.reference_size())
+        slot = np.full(values.shape[1], -1)
+        slot[sample] = np.arange(len(sample))
+        stages: list[Stage] = []
+        states: list[Arrays] = []
+        for step in normalizer.stages():
+            if stages:
+                values = stages[-1].predictor(conditions, values[:, sample])(states[-1], values, True)
+            stage = Stage.learn(step, conditions, values[:, sample], origin is not None)
+            states.append(stage.fitter(conditions, values[:, sample])(values, slot))
+            stages.append(stage.finished())
+        drivers, history = pd.Index([]) if weather is None else weather.columns, None
+        if weather is not None and weather.epochs is not None and len(lags):
+            history = pd.DataFrame(weather.values, weather.epochs)
+        named = weather is not None and weather.labelled
+        labels = Labels(normalizer, record.columns, drivers, record.labelled, named, origin, history)
+        return normalizer.fitted_type()(labels, tuple(stages), tuple(states), sample, conditions.time, lags)
+
+    def predict(self, displacement: Any = None, environment: Any = None) -> Any:
+        """The environmental part, with the constant, labelled like `displacement`.
+
+        With the environment alone, it is the part that the drivers explain, at the environment's times.
+        """
+        if displacement is not None:
+            return self._run(as_record(displacement), environment, subtract=False)
+        if not len(self.labels.drivers) or environment is None:
+            raise InputError(f"{self.labels.normalizer.name} needs the displacement to predict from.")
+        blank = self.blank(environment)
+        return blank.like(self._parts(blank, environment, self.stages[:1], subtract=False))
+
+    def normalize(self, displacement: Any, environment: Any = None) -> Any:
+        """`displacement` minus `predict`. Trends and changes stay."""
+        return self._run(as_record(displacement), environment, subtract=True)
+
+    def summary(self) -> pd.DataFrame:
+        """A row per point: status, in-sample and held-out R², and the model's own parameters."""
+        columns = describe(self.stages, self.states, self.units)
+        return pd.DataFrame(columns).set_axis(self.labels.points.rename("point"))
+
+    def apply(self, displacement: Array, environment: Array = None, time: Array = None) -> Array:
+        """`normalize` as a pure function, for `jit`, `vmap` and `grad`, in the caller's precision.
+
+        Args:
+            displacement: (epochs, points), with all points in the fitted order.
+            environment: (epochs, drivers), aligned to the epochs. Lags are taken over these rows.
+            time: (epochs,) years since the first fitted epoch. By default the rows are the fitted epochs,
+                and any further ones follow at the mean interval.
+        """
+        values = jnp.asarray(displacement).reshape(len(displacement), -1)
+        epochs, fitted = len(values), jnp.asarray(self.time)
+        if time is None:
+            later = jnp.arange(1, max(epochs - len(fitted), 0) + 1) * fitted[-1] / (len(fitted) - 1)
+            time = jnp.concatenate([fitted, fitted[-1] + later])[:epochs]
+        drivers = jnp.zeros((epochs, 0))
+        if len(self.labels.drivers):
+            _require_drivers(self.labels.normalizer, environment)
+            drivers = jnp.asarray(environment, float).reshape(epochs, -1)
+        conditions = Conditions(time, drivers, smooth(time, drivers, jnp.asarray(self.lags)))
+        for stage, state in jax.tree.map(jnp.asarray, list(zip(self.stages, self.states, strict=True))):
+            design = stage.design(conditions, values[:, self.sample])
+            values = values - stage.predict(state, design, conditions.known, values)
+        return values.reshape(jnp.shape(displacement))
+
+    @property
+    def units(self) -> Units:
+        """The drivers' names and scaling."""
+        stage, names = self.stages[0], tuple(map(str, self.labels.drivers))
+        return Units(names, stage.center, stage.scale, self.lags, stage.dated)
+
+    def blank(self, environment: Any) -> Record:
+        """A record of every point at the environment's times, with no values."""
+        weather = as_environment(environment)
+        nothing = np.full((len(weather.values), len(self.labels.points)), np.nan)
+        if isinstance(weather.original, pd.DataFrame | pd.Series):
+            return as_record(pd.DataFrame(nothing, weather.original.index, self.labels.points))
+        return as_record(nothing)
+
+    def conditions(self, record: Record, environment: Any) -> Conditions:
+        """The fitted drivers, and their lags, at a record's epochs."""
+        labels, weather = self.labels, None
+        if len(labels.drivers):
+            _require_drivers(labels.normalizer, environment)
+            weather = continued(
+                as_environment(environment), labels.drivers, labels.named_drivers, labels.history
+            )
+        conditions = conditions_at(record, weather, labels.origin, self.lags)
+        if labels.origin is not None and record.epochs is None:
+            if len(record.values) == len(self.time):
+                return conditions._replace(time=self.time)
+            if labels.normalizer.uses_neighbours:
+                raise InputError("This model was fitted to dated epochs, so it needs dates for these too.")
+        return conditions
+
+    def _run(self, record: Record, environment: Any, subtract: bool) -> Any:
+        return record.like(self._parts(record, environment, self.stages, subtract))
+
+    def _parts(
+        self, record: Record, environment: Any, stages: tuple[Stage, ...], subtract: bool
+    ) -> np.ndarray:
+        conditions = self.conditions(record, environment)
+        which = positions(self.labels.points, record, self.labels.named_points, "points")
+        everyone = np.array_equal(which, np.arange(len(self.labels.points)))
+        given = pd.Index(which).get_indexer(self.sample)  # sampled points that are left out count as gaps
+        values, parts = record.values, []
+        for stage, state in zip(stages, self.states, strict=False):
+            values = values - parts[-1] if parts else values
+            predictor = stage.predictor(conditions, np.where(given >= 0, values[:, given], np.nan))
+            last = stage is stages[-1]
+            parts.append(
+                predictor(state if everyone else take_points(state, which), values, subtract and last)
+            )
+        return parts[-1] if subtract else sum(parts[1:], parts[0])
+
+    def tree_flatten(self) -> tuple[tuple[Any, ...], Labels]:
+        """The arrays and the labels, for JAX."""
+        return (self.stages, self.states, self.sample, self.time, self.lags), self.labels
+
+    @classmethod
+    def tree_unflatten(cls, labels: Labels, arrays: tuple[Any, ...]) -> Self:
+        """The inverse of `tree_flatten`."""
+        return cls(labels, *arrays)
+
+
+_register = jax.tree_util.register_pytree_node_class
+_register(Fitted)
+
+
+def weather_for(normalizer: BlockNormalizer, environment: Any) -> Record | None:
+    """The environment, if this normalizer uses one."""
+    if normalizer.needs_drivers:
+        _require_drivers(normalizer, environment)
+    return as_environment(environment) if normalizer.uses_drivers and environment is not None else None
+
+
+def continued(weather: Record, drivers: pd.Index, named: bool, history: pd.DataFrame | None) -> Record:
+    """A model's drivers out of `weather`, after the part of their `history` that comes before it."""
+    if named and weather.labelled and (len(drivers) > 1 or len(weather.columns) > 1):
+        found = weather.columns.get_indexer(drivers)
+        if (found < 0).any():
+            raise InputError(
+                f"The environment lacks the drivers {listing(drivers[found < 0])}; "
+                f"it has {listing(weather.columns)}."
+            )
+    else:
+        found = positions(drivers, weather, False, "drivers")
+    values, epochs = weather.values[:, found], weather.epochs
+    if history is not None and epochs is not None:
+        earlier = history[history.index < epochs[0]]
+        values, epochs = np.concatenate([earlier.to_numpy(), values]), earlier.index.append(epochs)
+    return Record(values, epochs, drivers)
+
+
+def describe(stages: tuple[Stage, ...], states: tuple[Arrays, ...], units: Units) -> dict[str, Any]:
+    """The summary of stages in series. Each explains a share of what the one before left."""
+    columns = stages[0].describe(states[0], units)
+    for stage, state in zip(stages[1:], states[1:], strict=True):
+        later = stage.describe(state, units)
+        scores = {name: 1 - (1 - columns[name]) * (1 - later[name]) for name in ("r2", "r2_heldout")}
+        columns = columns | {name: later[name] for name in later if name not in columns} | scores
+    return columns
+
+
+def _require_drivers(normalizer: BlockNormalizer, environment: Any) -> None:
+    if environment is None:
+        raise InputError(
+            f"{type(normalizer).__name__} needs an environment with drivers, such as temperature. "
+            "Without one, use Auto, PCA or DAE."
+        )

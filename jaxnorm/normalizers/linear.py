@@ -1,0 +1,83 @@
+"""Least squares on the drivers."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnorm.core.status import Status
+from jaxnorm.normalizers.base import BlockNormalizer, Units
+from jaxnorm.normalizers.estimates import with_interval
+from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit, time_folds
+from jaxnorm.numerics.intervals import correlated_grams, standard_errors
+from jaxnorm.numerics.linalg import gram, invert, multiply
+
+FOLDS = 5
+# Keeps duplicated drivers solvable, and changes no digit that matters otherwise.
+JITTER = 1e-10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Linear(BlockNormalizer):
+    """Linear regression, y = a + b'x + v t + noise, with 95% intervals that allow for autocorrelation.
+
+    Held-out scores come from five blocks in time.
+
+    Example:
+        >>> model = Linear().fit(displacement, environment)
+        >>> model.summary()[["thermal_coefficient", "velocity"]]
+    """
+
+    def learn(self, design: Design, reference: Block | None) -> Arrays:
+        time = design.time
+        columns = [np.ones_like(time), *design.drivers.T] + [(time - time.mean()) / time.std()] * self.trend
+        features = np.stack(columns, axis=1)
+        return {"_features": features, "_grams": correlated_grams(features), "time_scale": time.std()}
+
+    def fit_block(self, shared: Arrays, design: Design, block: Block) -> Fit:
+        return _least_squares(shared, block, self.trend)
+
+    def predict_block(self, shared: Arrays, state: Arrays, design: Design, block: Block) -> Array:
+        coefficients = state["coefficients"]
+        return coefficients[0] + design.drivers @ coefficients[1 : 1 + design.drivers.shape[1]]
+
+    def describe(self, shared: Arrays, state: Arrays, units: Units) -> dict[str, Any]:
+        names = ["thermal_coefficient", *(f"coefficient_{name}" for name in units.names[1:])]
+        names += ["velocity"] * self.trend
+        factors = state["scale"] / np.append(units.scale, shared["time_scale"])[: len(names), None]
+        values, errors = state["coefficients"][1:] * factors, state["errors"][1:] * factors
+        columns: dict[str, Any] = {}
+        for name, value, error in zip(names, values, errors, strict=True):
+            columns |= with_interval(name, value, error, state["freedom"])
+        at_zero = state["scale"] * (state["coefficients"][0] + state["offset"])
+        return columns | {"intercept": state["center"] + at_zero - units.center @ values[: len(units.names)]}
+
+
+@partial(jax.jit, static_argnames="trend")
+def _least_squares(shared: Arrays, block: Block, trend: bool) -> Fit:
+    features, y, mask = shared["_features"], block.y, block.mask
+    epochs, size = features.shape
+    folds = time_folds(epochs, FOLDS)
+    in_folds = features.T[:, None] * folds
+    grams = jax.vmap(gram, (0, None), 2)(in_folds.transpose(1, 2, 0), mask)
+    moments = in_folds @ y
+
+    def leave_out(parts: Array) -> Array:
+        whole = parts.sum(-2, keepdims=True)
+        return jnp.concatenate([whole, whole - parts], axis=-2)
+
+    inverse = invert(leave_out(grams) + JITTER * epochs * jnp.eye(size)[:, :, None, None])
+    solutions = multiply(inverse, leave_out(moments))
+    coefficients, covariance = solutions[:, 0], inverse[:, :, 0]
+    residuals = (y - features @ coefficients) * mask
+    white = jnp.diagonal(covariance).T
+    errors, freedom = standard_errors(shared["_grams"], covariance, white, residuals, mask, size)
+    # A point that was observed at only one temperature has no slope.
+    blind = jnp.diagonal(grams.sum(2)).T[1] - grams.sum(2)[0, 1] ** 2 / mask.sum(0) < 1e-9
+    status = jnp.broadcast_to(blind * int(Status.DRIVER_CONSTANT), y.shape[1:])
+    state = {"coefficients": coefficients, "errors": errors, "freedom": freedom, "status": status}
+    velocity = coefficients[-1] / shared["time_scale"] * trend
+    return Fit(state, velocity, y - jnp.tensordot(in_folds, solutions[:, 1:], axes=((0, 1), (0, 1))))

@@ -1,0 +1,208 @@
+"""One normalizer with its shared state: aligned arrays in their own units in, and out again."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from jaxnorm.core.blocks import float64, map_blocks, take_points, to_numpy
+from jaxnorm.core.conditions import Conditions
+from jaxnorm.core.scaling import rescale, standardize
+from jaxnorm.core.status import Status, status_names
+from jaxnorm.errors import InputError
+from jaxnorm.normalizers.base import BlockNormalizer, Units
+from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit, masked_mean
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Stage:
+    """Everything that the points of a fit share. Each point's own state is kept apart from it."""
+
+    normalizer: BlockNormalizer = field(metadata={"static": True})
+    dated: bool = field(metadata={"static": True})
+    center: Array  # of the drivers
+    scale: Array
+    shared: Arrays
+    reference: Arrays  # the scaling of the sampled points
+
+    @classmethod
+    def learn(
+        cls, normalizer: BlockNormalizer, conditions: Conditions, sample: np.ndarray, dated: bool
+    ) -> "Stage":
+        """Learn the shared state at the fitted epochs, where `sample` holds the sampled points."""
+        rows = _rows(normalizer, conditions)
+        drivers = conditions.drivers[rows][:, : None if normalizer.uses_drivers else 0]
+        center, scale = drivers.mean(0), drivers.std(0)
+        varies = scale > 1e-12 * np.abs(center)
+        if normalizer.uses_drivers and len(drivers) > 1 and len(varies) and not varies.any():
+            raise InputError("The drivers are constant over the fitted epochs, so they can explain nothing.")
+        stage = cls(normalizer, dated, center, np.where(varies, scale, 1.0), {}, {})
+        fewest = normalizer.fewest_epochs(len(center))
+        if len(drivers) < fewest or (normalizer.reference_size() != 0 and sample.shape[1] == 0):
+            return replace(stage, shared={"unfit": np.ones(())})
+        with float64():
+            block, reference = None, {}
+            if normalizer.reference_size() != 0:
+                slot = np.arange(sample.shape[1])
+                block, scaling = standardize(sample[rows], slot, fewest)
+                reference = {**scaling, "slot": slot}
+            shared = normalizer.learn(stage._standardized(conditions.at(rows)), block)
+            return replace(stage, shared=to_numpy(shared), reference=to_numpy(reference))
+
+    @property
+    def unfit(self) -> bool:
+        """Whether there was too little to learn from, so that every point has failed."""
+        return "unfit" in self.shared
+
+    def finished(self) -> "Stage":
+        """Without the state that only fitting needs."""
+        return replace(self, shared={k: v for k, v in self.shared.items() if not k.startswith("_")})
+
+    def design(self, conditions: Conditions, sample: Array) -> Design:
+        """What blocks need to know about some epochs. Traceable; otherwise call it under `float64`."""
+        design = self._standardized(conditions)
+        if self.unfit:
+            return design
+        block = _rescale(sample, self.reference) if self.normalizer.uses_neighbours else None
+        return design._replace(signal=self.normalizer.sense(self.shared, design, block))
+
+    def fitter(self, conditions: Conditions, sample: np.ndarray) -> "Fitter":
+        """Ready to fit any points at these epochs."""
+        rows = _rows(self.normalizer, conditions)
+        with float64():
+            return Fitter(self, rows, to_numpy(self.design(conditions.at(rows), sample[rows])))
+
+    def predictor(self, conditions: Conditions, sample: np.ndarray) -> "Predictor":
+        """Ready to predict any fitted points at these epochs."""
+        with float64():
+            return Predictor(self.finished(), to_numpy(self.design(conditions, sample)), conditions.known)
+
+    def predict(self, state: Arrays, design: Design, known: Array, values: Array) -> Array:
+        """The environmental part of one block, in its own units. Traceable."""
+        if self.unfit:
+            return values * jnp.nan
+        part = self.normalizer.predict_block(self.shared, state, design, rescale(values, state))
+        usable = (state["status"] == int(Status.OK)) & (known[:, None] | (not self.normalizer.uses_drivers))
+        return jnp.where(usable, state["center"] + state["scale"] * (part + state["offset"]), jnp.nan)
+
+    def describe(self, state: Arrays, units: Units) -> dict[str, Any]:
+        """The columns of `summary()`. Failed points have only their status."""
+        ok = state["status"] == Status.OK
+        columns = {"r2": state["r2"], "r2_heldout": state["r2_heldout"]}
+        if self.normalizer.trend:
+            columns["velocity"] = state["velocity"] * state["scale"]
+        if not self.unfit:
+            columns |= self.normalizer.describe(self.shared, state, units)
+        if not ok.all():
+            columns = {
+                name: pd.Series(column, range(len(ok))).where(ok).array for name, column in columns.items()
+            }
+        return {"status": status_names(state["status"]), **columns}
+
+    def _standardized(self, conditions: Conditions) -> Design:
+        xp = jnp if any(isinstance(a, jax.Array) for a in (*conditions, self.center)) else np
+        time, used = conditions.time, len(self.center)
+        drivers = (conditions.drivers[:, :used] - self.center) / self.scale
+        lagged = (conditions.lagged[:, :used] - self.center[:, None]) / self.scale[:, None]
+        phase = 2 * np.pi * time[:, None] + np.array([0, np.pi / 2][: 2 * self.dated])
+        lagged = lagged[:, :, : None if self.normalizer.uses_lags else 0]
+        return Design(time, xp.nan_to_num(drivers), xp.nan_to_num(lagged), xp.sin(phase))
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """Fits points to a stage, any number at a time."""
+
+    stage: Stage
+    rows: Any  # the epochs that have drivers
+    design: Design
+
+    def __call__(self, values: np.ndarray, slot: np.ndarray, heldout: bool = False) -> Arrays:
+        """Each point's state; if asked, with its (epochs, points) `heldout` residuals in its own units."""
+        used = values[self.rows]
+        width = self.stage.normalizer.width(*used.shape)
+        fit_block = partial(self._fit_block, keep_heldout=heldout)
+        # Points without gaps share more work, so they get blocks of their own.
+        gappy = np.isnan(used).any(0) if used.shape[1] > width else np.zeros(1, bool)
+        if gappy.all() or not gappy.any():
+            state = map_blocks(fit_block, (used, slot), width)
+        else:
+            order = np.argsort(gappy, kind="stable")
+            state = map_blocks(fit_block, take_points((used, slot), order), width)
+            state = take_points(state, np.argsort(order))
+        if heldout and len(used) < len(values):
+            everywhere = np.full(values.shape, np.nan)
+            everywhere[self.rows] = state["heldout"]
+            state["heldout"] = everywhere
+        return state
+
+    def _fit_block(self, columns: tuple[np.ndarray, np.ndarray], keep_heldout: bool) -> Arrays:
+        stage, normalizer = self.stage, self.stage.normalizer
+        block, scaling = standardize(*columns, normalizer.fewest_epochs(len(stage.center)))
+        if stage.unfit:
+            status = np.where(np.asarray(scaling["status"]) == 0, Status.TOO_SHORT, scaling["status"])
+            state = dict.fromkeys(["offset", "velocity", "r2", "r2_heldout"], np.full(len(status), np.nan))
+            state |= {**scaling, "slot": block.slot, "status": status.astype(np.int8)}
+            return state | ({"heldout": columns[0] * np.nan} if keep_heldout else {})
+        fit = normalizer.fit_block(stage.shared, self.design, block)
+        return _score(stage.finished(), self.design, block, fit, scaling, keep_heldout)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Predicts fitted points at fixed epochs, any number at a time."""
+
+    stage: Stage
+    design: Design
+    known: np.ndarray
+
+    def __call__(self, state: Arrays, values: np.ndarray, subtract: bool = False) -> np.ndarray:
+        """The environmental part, or with `subtract` the values without it."""
+        return map_blocks(
+            lambda block: _predict(self.stage, block[0], self.design, self.known, block[1], subtract),
+            (state, values),
+            self.stage.normalizer.width(*values.shape),
+        )
+
+
+def _rows(normalizer: BlockNormalizer, conditions: Conditions) -> Any:
+    known = conditions.known
+    return known if normalizer.uses_drivers and not known.all() else slice(None)
+
+
+_rescale = jax.jit(rescale)
+
+
+@partial(jax.jit, static_argnames="subtract")
+def _predict(
+    stage: Stage, state: Arrays, design: Design, known: Array, values: Array, subtract: bool
+) -> Array:
+    part = stage.predict(state, design, known, values)
+    return jnp.where(jnp.isinf(values), jnp.nan, values - part) if subtract else part
+
+
+@partial(jax.jit, static_argnames="keep_heldout")
+def _score(
+    stage: Stage, design: Design, block: Block, fit: Fit, scaling: Arrays, keep_heldout: bool
+) -> Arrays:
+    """Complete a block's state with its constant and its R², which is taken after the trend."""
+    state = {**fit.state, **scaling, "slot": block.slot, "velocity": fit.velocity}
+    mask, time = block.mask, design.time[:, None]
+    part = stage.normalizer.predict_block(stage.shared, state, design, block)
+    steady = block.y - fit.velocity * (time - masked_mean(time, mask))
+    offset = masked_mean(block.y - part, mask) * stage.normalizer.trend
+    total = jnp.maximum((steady**2 * mask).sum(0), 1e-20)
+    r2 = 1 - ((steady - part - offset) ** 2 * mask).sum(0) / total
+    heldout = jnp.where(mask > 0, fit.heldout, 0)
+    status = jnp.where(scaling["status"] > 0, scaling["status"], fit.state.get("status", 0))
+    status = jnp.where((status == 0) & ~jnp.isfinite(r2), int(Status.NOT_CONVERGED), status)
+    state |= {"offset": offset, "r2": r2, "r2_heldout": 1 - (heldout**2).sum(0) / total}
+    state["status"] = status.astype(jnp.int8)
+    if keep_heldout:
+        state["heldout"] = jnp.where((mask > 0) & (status == 0), heldout * scaling["scale"], jnp.nan)
+    return state

@@ -1,0 +1,1 @@
+"""Pure jitted functions on arrays: no pandas, no files."""

@@ -1,0 +1,58 @@
+"""The arrays that every model sees. Points are always the last axis, so that arithmetic runs across them."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+# JAX arrays inside `jit`, NumPy arrays outside it.
+Array = Any
+Arrays = dict[str, Array]
+
+
+class Design(NamedTuple):
+    """What all points share at each epoch. Drivers are standardized, and zero where missing."""
+
+    time: Array  # (epochs,) years since the first fitted epoch; rows, where there are no dates
+    drivers: Array  # (epochs, drivers)
+    lagged: Array  # (epochs, drivers, lags), for models that ask for lags
+    season: Array  # (epochs, 2) sine and cosine of the year; (epochs, 0) where there are no dates
+    signal: Any = None  # what the model's `sense` made of these epochs
+
+
+class Block(NamedTuple):
+    """Some points' series, each with zero mean and unit population variance over its fitted epochs."""
+
+    y: Array  # (epochs, points), zero in gaps
+    mask: Array  # (epochs, points), one where observed; a single column of ones if there are no gaps
+    slot: Array  # (points,) each point's column in the reference sample, or -1
+
+    @property
+    def complete(self) -> bool:
+        """Whether there are no gaps; known at compile time. A block of one point never claims it."""
+        return self.mask.shape[1] < self.y.shape[1]
+
+
+class Fit(NamedTuple):
+    """A model's answer for one block, in standardized units."""
+
+    state: Arrays  # small arrays, (..., points); an integer "status" entry marks failed points
+    velocity: Array  # (points,) the steady trend per unit of time; zero if none is fitted
+    heldout: Array  # (epochs, points) residuals, less the trend, each from a fit without that epoch
+
+
+def masked_mean(values: Array, mask: Array) -> Array:
+    """Each point's mean over its observed epochs."""
+    return (values * mask).sum(0) / jnp.maximum(mask.sum(0), 1)
+
+
+def detrend(values: Array, mask: Array, time: Array) -> tuple[Array, Array]:
+    """Each point's residuals from its least-squares line, zero in gaps, and the line's slope."""
+    elapsed = (time[:, None] - masked_mean(time[:, None], mask)) * mask
+    slope = (elapsed * values).sum(0) / jnp.maximum((elapsed**2).sum(0), 1e-30)
+    return (values - masked_mean(values, mask)) * mask - elapsed * slope, slope
+
+
+def time_folds(epochs: int, folds: int) -> Array:
+    """(folds, epochs) indicators of consecutive blocks in time, for validation."""
+    return jax.nn.one_hot(jnp.arange(epochs) * folds // epochs, folds, dtype=float).T

@@ -1,0 +1,1 @@
+"""Benchmark jobs. Each module has `run(quick)`, which yields a `Row` for each comparison."""
