@@ -1,0 +1,1 @@
+"""Control charts and the default detector: has anything changed?"""

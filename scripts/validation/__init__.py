@@ -1,0 +1,1 @@
+"""Validation studies. Each module has `run(quick)`, which yields (case, measured, target)."""
