@@ -1,0 +1,172 @@
+"""The maximal information coefficient of Reshef et al., Science 334, 1518 (2011), for many series at once.
+
+Grid sizes are loop bounds rather than shapes, so one compiled program serves every grid, and points with
+different numbers of gaps. Samples are in rows and series in columns.
+"""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxnorm.numerics.arrays import Array
+
+# The paper's c: columns are cut at no more than this many candidate edges each.
+CLUMPS_PER_COLUMN = 15
+
+
+def most_cells(samples: int) -> int:
+    """The paper's B, the largest number of cells in a grid."""
+    return max(int(samples**0.6), 4)
+
+
+@partial(jax.jit, static_argnames="tile")
+def oriented_mic(
+    own: Array, other: Array, other_sorted: Array, count: Array, cells: Array, tile: int
+) -> Array:
+    """The best score among grids whose rows split one variable evenly and whose columns cut the other freely.
+
+    A rank is the number of smaller samples. The `count` observed samples come first, and gaps rank above them.
+
+    Args:
+        own: (samples, series) sorted ranks of the variable that is cut into columns.
+        other: The row variable's ranks at the same samples, ascending within ties of `own`.
+        other_sorted: Those ranks, sorted.
+        count: (series,) observed samples.
+        cells: (series,) `most_cells` of the count.
+        tile: How many column edges are handled in one step.
+    """
+    samples, largest = len(own), most_cells(len(own))
+    position = jnp.arange(samples, dtype=own.dtype)[:, None]
+    observed, starts = position < count, own == position
+    tie_ends, other_ends = _group_ends(starts), _group_ends(other_sorted == position)
+    previous_start = jnp.roll(own, 1, axis=0)
+    most_edges = min(samples, CLUMPS_PER_COLUMN * (largest // 2)) + 1
+    table_size = CLUMPS_PER_COLUMN * largest + largest // 2 + most_edges + tile
+
+    def try_rows(rows: Array, best: Array) -> Array:
+        columns = lax.div(cells, rows)
+        row_of_rank = _split(other_ends, count, rows)
+        row = _pick(row_of_rank, other)
+        # Rows ascend within a tie, so two neighbouring ties lie in one row only if their four ends do.
+        before = jnp.roll(row, 1, axis=0)
+        same = (_pick(row, previous_start) == before) & (before == row) & (row == _pick(row, tie_ends - 1))
+        clump_starts = starts & (~same | (position == 0) | (position == count))
+        limit = CLUMPS_PER_COLUMN * lax.max(columns, jnp.int32(1))
+        few = (clump_starts & observed).sum(0, dtype=own.dtype) <= limit
+        clump = _split(_group_ends(clump_starts), count, lax.select(few, 3 * count, limit))
+        edges = clump[-1].max() + 2
+        totals = _running_totals(row * edges + clump + 1, observed, table_size)
+        score = _best_columns(totals, edges, rows, columns, row_of_rank[-1] + 1, samples, most_edges, tile)
+        return lax.max(best, score)
+
+    best = lax.fori_loop(jnp.int32(2), cells.max() // 2 + 1, try_rows, jnp.zeros(count.shape))
+    return jnp.minimum(best / count, 1)
+
+
+def _pick(values: Array, rows: Array) -> Array:
+    return jnp.take_along_axis(values, rows, 0, mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _group_ends(starts: Array) -> Array:
+    """For each sample, the position at which the next group starts."""
+
+    def step(end: Array, here: Array) -> tuple[Array, Array]:
+        return lax.min(end, here), end
+
+    position = lax.broadcasted_iota(jnp.int32, starts.shape, 0)
+    last = jnp.full(starts.shape[1], len(starts), jnp.int32)
+    return lax.scan(step, last, jnp.where(starts, position, len(starts)), reverse=True)[1]
+
+
+def _split(ends: Array, count: Array, bins: Array) -> Array:
+    """Each sample's bin, where ordered groups are kept whole and dealt into bins of nearly equal size.
+
+    A group opens a new bin if its middle lies at or past the current bin's share of the samples left.
+    """
+
+    def step(state: tuple[Array, ...], sample: tuple[Array, Array]) -> tuple[tuple[Array, ...], Array]:
+        (start, label), (position, middle) = state, sample
+        opens = (position > start) & ((middle - start).astype(float) * (bins - label) >= count - start)
+        label = label + opens
+        return (jnp.where(opens, position, start), label), label
+
+    position = lax.broadcasted_iota(jnp.int32, ends.shape, 0)
+    candidate = (jnp.roll(ends, 1, axis=0) == position) & (position < count)
+    middle = jnp.where(candidate, (position + ends).astype(float) / 2, 0)
+    zero = jnp.zeros_like(count)
+    return lax.scan(step, (zero, zero), (position[:, 0], middle))[1]
+
+
+def _running_totals(cell: Array, observed: Array, size: int) -> Array:
+    """(size, series) numbers of samples in the cells up to each one."""
+    series = lax.broadcasted_iota(jnp.int32, cell.shape, 1)
+    flat = jnp.zeros(size * cell.shape[1], jnp.int32)
+    flat = flat.at[cell * cell.shape[1] + series].add(observed.astype(jnp.int32), mode="drop")
+    table = flat.reshape(size, -1)
+    return lax.scan(lambda total, row: (total + row,) * 2, table[0] * 0, table)[1]
+
+
+def _best_columns(
+    totals: Array,
+    edges: Array,
+    rows: Array,
+    columns: Array,
+    filled: Array,
+    samples: int,
+    most: int,
+    tile: int,
+) -> Array:
+    """The largest n I / log(min(columns, rows)), by dynamic programming over the edges between clumps.
+
+    n I is a sum over columns of sum(k log k) over the column's cells, less k log k of its size, plus a constant.
+    `totals` holds `edges` running totals for each row in turn, and `filled` of the rows are not empty.
+    """
+    size = jnp.arange(samples + 1.0)
+    k_log_k = size * jnp.log(jnp.maximum(size, 1))
+    series, levels = totals.shape[1], columns.max() - 1
+    cut = partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
+    put = partial(lax.dynamic_update_slice_in_dim, axis=0, allow_negative_indices=False)
+
+    def gains(edge: Array, first: Array, length: int) -> Array:
+        """Of the columns between `edge` and each of `length` edges from `first` on."""
+
+        def add_row(row: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+            inside = lax.abs(cut(totals, row * edges + first, length) - cut(totals, row * edges + edge, 1))
+            return sums[0] + k_log_k.at[inside].get(mode="clip", wrap_negative_indices=False), sums[
+                1
+            ] + inside
+
+        start = jnp.zeros((length, series)), jnp.zeros((length, series), jnp.int32)
+        gain, inside = lax.fori_loop(jnp.int32(0), rows, add_row, start)
+        return gain - k_log_k.at[inside].get(mode="clip", wrap_negative_indices=False)
+
+    # best[level * stride + edge] is the most that up to level + 1 columns gain before that edge.
+    stride = most + tile
+    head, tail = gains(jnp.int32(0), jnp.int32(0), most), gains(edges - 1, jnp.int32(0), most)
+    tail = jnp.where(jnp.arange(most)[:, None] < edges, tail - cut(head, edges - 1, 1), -jnp.inf)
+    best = jnp.tile(jnp.pad(head, ((0, tile), (0, 0))), (most_cells(samples) // 2 - 1, 1))
+
+    def extend(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        edge, first, best = state
+        gain = gains(edge, first, tile)
+
+        def add_column(level: Array, best: Array) -> Array:
+            longer = cut(best, (level - 1) * stride + edge, 1) + gain
+            known = cut(best, level * stride + first, tile)
+            return put(best, lax.select(longer > known, longer, known), level * stride + first)
+
+        best = lax.fori_loop(jnp.int32(1), levels, add_column, best)
+        done = first + tile >= edges - 1
+        return edge + done, lax.select(done, edge + 2, first + tile), best
+
+    def close(level: Array, score: Array) -> Array:
+        information = (cut(best, level * stride, most) + tail).max(0)
+        allowed = (level + 2 <= columns) & (filled > 1)
+        scale = jnp.log(jnp.minimum(level + 2, filled).astype(float))
+        return jnp.where(allowed, lax.max(score, information / scale), score)
+
+    start = jnp.int32(1), jnp.int32(2), best
+    best = lax.while_loop(lambda state: (state[0] < edges - 2) & (levels > 1), extend, start)[2]
+    return lax.fori_loop(jnp.int32(0), levels, close, jnp.zeros(series))
