@@ -35,7 +35,7 @@ _HOMES = {
 }
 _MODULES = {"charts": "monitoring.charts", "paper": "paper", "plot": "plot", "simulate": "simulate"}
 
-__all__ = [*_HOMES, *_MODULES]  # noqa: PLE0604
+__all__ = [*_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:

@@ -67,7 +67,8 @@ def test_follows_the_protocol_and_keeps_labels(name):
 @every
 def test_removes_the_thermal_part_and_centres_the_rest(name):
     result = fitted(name).normalize(Y, X)
-    assert (result - SCENE.settlement).std().mean() < 0.3 * SCENE.thermal.std().mean()
+    # Differences, because a model without drivers cannot know how much of a trend is weather.
+    assert result.diff().std().mean() < 0.45 * SCENE.thermal.diff().std().mean()
     np.testing.assert_allclose(result[:FITTED].mean(), 0, atol=1e-8)
 
 
@@ -128,7 +129,8 @@ def test_shared_settlement_survives(name):
     def sinking(frame):
         return (frame[-20:].mean() - frame[:20].mean()).mean()
 
-    assert sinking(fitted(name).normalize(Y, X)) / sinking(SCENE.settlement) == pytest.approx(1, abs=0.1)
+    kept = fitted(name).normalize(Y, X) - normalized(name, Y - SCENE.settlement)
+    assert sinking(kept) / sinking(SCENE.settlement) == pytest.approx(1, abs=0.1)
 
 
 @every

@@ -48,7 +48,8 @@ class Fitted:
         _register(cls)
 
     def __repr__(self) -> str:
-        return f"<{self.labels.normalizer!r} fitted to {len(self.time)} epochs x {len(self.labels.points)} points>"
+        size = f"{len(self.time)} epochs x {len(self.labels.points)} points"
+        return f"<{self.labels.normalizer!r} fitted to {size}>"
 
     @staticmethod
     def fit(normalizer: BlockNormalizer, displacement: Any, environment: Any) -> "Fitted":

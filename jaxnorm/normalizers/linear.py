@@ -11,11 +11,11 @@ import numpy as np
 from jaxnorm.core.status import Status
 from jaxnorm.normalizers.base import BlockNormalizer, Units
 from jaxnorm.normalizers.estimates import with_interval
-from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit, time_folds
+from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit
+from jaxnorm.numerics.folds import fold_grams, fold_moments, fold_predictions, leave_out
 from jaxnorm.numerics.intervals import correlated_grams, standard_errors
-from jaxnorm.numerics.linalg import gram, invert, multiply
+from jaxnorm.numerics.linalg import invert, multiply
 
-FOLDS = 5
 # Keeps duplicated drivers solvable, and changes no digit that matters otherwise.
 JITTER = 1e-10
 
@@ -60,17 +60,9 @@ class Linear(BlockNormalizer):
 def _least_squares(shared: Arrays, block: Block, trend: bool) -> Fit:
     features, y, mask = shared["_features"], block.y, block.mask
     epochs, size = features.shape
-    folds = time_folds(epochs, FOLDS)
-    in_folds = features.T[:, None] * folds
-    grams = jax.vmap(gram, (0, None), 2)(in_folds.transpose(1, 2, 0), mask)
-    moments = in_folds @ y
-
-    def leave_out(parts: Array) -> Array:
-        whole = parts.sum(-2, keepdims=True)
-        return jnp.concatenate([whole, whole - parts], axis=-2)
-
+    grams = fold_grams(features, mask)
     inverse = invert(leave_out(grams) + JITTER * epochs * jnp.eye(size)[:, :, None, None])
-    solutions = multiply(inverse, leave_out(moments))
+    solutions = multiply(inverse, leave_out(fold_moments(features, y)))
     coefficients, covariance = solutions[:, 0], inverse[:, :, 0]
     residuals = (y - features @ coefficients) * mask
     white = jnp.diagonal(covariance).T
@@ -80,4 +72,4 @@ def _least_squares(shared: Arrays, block: Block, trend: bool) -> Fit:
     status = jnp.broadcast_to(blind * int(Status.DRIVER_CONSTANT), y.shape[1:])
     state = {"coefficients": coefficients, "errors": errors, "freedom": freedom, "status": status}
     velocity = coefficients[-1] / shared["time_scale"] * trend
-    return Fit(state, velocity, y - jnp.tensordot(in_folds, solutions[:, 1:], axes=((0, 1), (0, 1))))
+    return Fit(state, velocity, y - fold_predictions(features, solutions[:, 1:]))

@@ -50,7 +50,7 @@ class Stage:
             if normalizer.reference_size() != 0:
                 slot = np.arange(sample.shape[1])
                 block, scaling = standardize(sample[rows], slot, fewest)
-                reference = {**scaling, "slot": slot}
+                block, reference = block._replace(scale=scaling["scale"]), {**scaling, "slot": slot}
             shared = normalizer.learn(stage._standardized(conditions.at(rows)), block)
             return replace(stage, shared=to_numpy(shared), reference=to_numpy(reference))
 

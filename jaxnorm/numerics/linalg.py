@@ -35,4 +35,6 @@ def gram(features: Array, weights: Array) -> Array:
     """(size, size, points) weighted Gram matrices of shared (epochs, size) features."""
     if weights.shape[1] == 1:
         return (features.T @ (features * weights))[..., None]
+    if weights.shape[1] < features.shape[1]:
+        return jax.lax.map(lambda w: features.T @ (features * w[:, None]), weights.T).transpose(1, 2, 0)
     return jnp.tensordot(features[:, :, None] * features[:, None, :], weights, axes=(0, 0))

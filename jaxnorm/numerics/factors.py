@@ -1,0 +1,98 @@
+"""Effects that points share: y = W z + noise, with loadings W and scores z of unit variance."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+
+from jaxnorm.numerics.arrays import Array
+from jaxnorm.numerics.folds import in_folds
+from jaxnorm.numerics.linalg import gram, invert
+
+# A point this many standard deviations from what the others imply starts to lose its say, and has none at
+# one and a half times as many.
+OUTLYING = 3.0
+REWEIGHTINGS = 6
+
+
+@partial(jax.jit, static_argnames="most")
+def principal_axes(y: Array, most: int) -> tuple[Array, Array]:
+    """The first (points, most) right singular vectors of y, and all its squared singular values."""
+    wide = y.shape[1] > y.shape[0]
+    vectors, squares, _ = jnp.linalg.svd(y @ y.T if wide else y.T @ y, hermitian=True)
+    if not wide:
+        return vectors[:, :most], squares
+    return (vectors[:, :most].T @ y).T / jnp.sqrt(jnp.maximum(squares[:most], 1e-30)), squares
+
+
+@partial(jax.jit, static_argnames="most")
+def refine(y: Array, mask: Array, noise: Array, rank: Array, most: int) -> tuple[Array, Array, Array]:
+    """One step toward the maximum-likelihood factor model of a given rank.
+
+    Returns y with its gaps filled from the model, each point's noise, and (points, most) loadings.
+    """
+    axes, squares = principal_axes(y / noise, most)
+    power = jnp.maximum(squares[:most] / len(y) - 1, 0) * (jnp.arange(most) < rank)
+    gain = power / (1 + power)
+    common = ((y / noise) @ axes * gain) @ axes.T * noise
+    # A point's residual from a fit that it is part of understates its noise by one minus its leverage.
+    variance = ((y - common) ** 2 * mask).sum(0) / mask.sum(0) / jnp.maximum(1 - axes**2 @ gain, 0.1)
+    floor = 1e-8 * (y**2).mean(0) + 1e-20
+    loadings = noise[:, None] * axes * jnp.sqrt(power)
+    return jnp.where(mask > 0, y, common), jnp.sqrt(jnp.maximum(variance, floor)), loadings
+
+
+@partial(jax.jit, static_argnames="most")
+def rank_errors(y: Array, mask: Array, most: int) -> Array:
+    """For ranks 0 to `most`, the mean log error of each point predicted from the others at unseen epochs.
+
+    `y` is in units of each point's noise.
+    """
+    folds, masks = in_folds(y), in_folds(mask)
+
+    def validate(fold: Array) -> Array:
+        training = jnp.where((jnp.arange(len(folds)) == fold)[:, None, None], 0, folds).reshape(
+            -1, y.shape[1]
+        )
+        axes, squares = principal_axes(training, most)
+        gains = 1 - 1 / jnp.maximum(squares[:most] / (len(y) - folds.shape[1]), 1)
+
+        def add(carry: tuple[Array, Array], factor: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
+            axis, gain = factor
+            residual, spare = carry[0] - gain * jnp.outer(folds[fold] @ axis, axis), carry[1] - gain * axis**2
+            return (residual, spare), (residual**2 * masks[fold]).sum(0) / jnp.maximum(spare, 1e-6) ** 2
+
+        factors = jnp.pad(axes.T, ((1, 0), (0, 0))), jnp.pad(gains, (1, 0))
+        return jax.lax.scan(add, (folds[fold], jnp.ones(y.shape[1])), factors)[1]
+
+    return jnp.log(jax.lax.map(validate, jnp.arange(len(folds))).sum(0) + 1e-20).mean(1)
+
+
+def robust_scores(y: Array, mask: Array, loadings: Array) -> tuple[Array, Array, Array]:
+    """Estimate the shared effects at each epoch, ignoring points that disagree with the rest.
+
+    `y` and `loadings` are in units of each point's noise. Returns (epochs, rank) scores, their
+    (rank, rank, epochs) covariance, and (epochs, points) predictions of each point from the others only.
+    """
+    rank = loadings.shape[1]
+
+    def solve(weights: Array) -> tuple[Array, Array, Array, Array]:
+        covariance = invert(gram(loadings, weights.T) + jnp.eye(rank)[..., None])
+        scores = (covariance * ((weights * y) @ loadings).T).sum(1).T
+        spread = jnp.tensordot(covariance, loadings[:, :, None] * loadings[:, None], axes=((0, 1), (1, 2)))
+        spare = jnp.maximum(1 - weights * spread, 1e-9)
+        residual = (y - scores @ loadings.T) / spare
+        return scores, covariance, y - residual, jnp.abs(residual) / jnp.sqrt(1 + spread / spare) * mask
+
+    def reweight(_: Array, weights: Array) -> Array:
+        distance = solve(weights)[3]
+        # One bad point makes its neighbours look bad too, so the worst go first.
+        worst = jnp.where(weights > 0.5, distance, 0).max(1, keepdims=True)
+        typical = jnp.sqrt((distance**2).sum(1, keepdims=True) / jnp.maximum(mask.sum(1, keepdims=True), 1))
+        limit = jnp.maximum(OUTLYING, jnp.minimum(0.6 * worst, OUTLYING * typical))
+        return jnp.clip(3 - 2 * distance / limit, 0, 1) * mask
+
+    # Two points cannot outvote each other.
+    rounds = REWEIGHTINGS * (y.shape[1] > 2)
+    weights = jax.lax.fori_loop(0, rounds, lambda i, w: jax.lax.stop_gradient(reweight(i, w)), mask)
+    return solve(weights)[:3]

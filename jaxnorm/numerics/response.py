@@ -1,0 +1,110 @@
+"""Robust regression that averages over a shortlist of candidate models, weighted by held-out error."""
+
+import jax
+import jax.numpy as jnp
+
+from jaxnorm.numerics.arrays import Array, Arrays, Block, Fit
+from jaxnorm.numerics.folds import fold_grams, fold_moments, fold_predictions, in_folds, leave_out
+from jaxnorm.numerics.intervals import standard_errors
+from jaxnorm.numerics.linalg import invert, multiply
+
+# Corners are rounded over this many standard deviations of the driver: few materials bend sharply.
+BEND_WIDTH = 0.15
+# In units of one epoch's worth of data. It keeps near-duplicate drivers and lags solvable.
+RIDGE = 0.003
+# Residuals beyond this many standard deviations are pulled in, and have no pull at three times as many.
+OUTLYING = 3.0
+
+
+def terms(sources: Array, source: Array, knot: Array, bent: Array) -> Array:
+    """(epochs, terms): each is one source column, straight or with a rounded corner at its knot."""
+    distance = sources[:, source] - knot
+    corner = (distance**2 + BEND_WIDTH**2) ** 0.5
+    return bent * corner + (1 - bent) * distance
+
+
+def heldout_errors(solutions: Array, grams: Array, moments: Array, squares: Array) -> Array:
+    """(candidates, points) squared errors of (size, candidates, folds, points) fits on their own folds."""
+    fitted = multiply(grams, solutions)
+    return jnp.maximum(squares + (solutions * (fitted - 2 * moments)).sum((0, 2)), 1e-12)
+
+
+def without_outliers(residuals: Array, mask: Array) -> Array:
+    """Residuals with spikes pulled in or removed. Works on NumPy arrays too."""
+    size, count = abs(residuals), mask.sum(0)
+    typical = size.sum(0) / count
+    limit = OUTLYING * 1.27 * size.clip(max=3 * typical).sum(0) / count + 1e-9
+    bound = (1.5 * limit - size / 2).clip(0, limit)
+    return residuals.clip(-bound, bound)
+
+
+def independent_share(residuals: Array) -> Array:
+    """Independent observations per epoch, from the residuals' autocorrelation. Works on NumPy arrays too."""
+    rho = ((residuals[1:] * residuals[:-1]).sum(0) / ((residuals**2).sum(0) + 1e-30)).clip(0, 0.98)
+    return (1 - rho) / (1 + rho)
+
+
+@jax.jit
+def average_candidates(shared: Arrays, block: Block) -> Fit:
+    """Fit every candidate to every point, and average them by prior weight and held-out error.
+
+    `_features` is (epochs, features), starting with the level and the trend. `_members` is
+    (size, candidates) of indices into it, padded with that of a column of zeros.
+    """
+    features, members, mask = shared["_features"], shared["_members"], block.mask
+    count, size = mask.sum(0), len(members)
+    grams = fold_grams(features, mask)[members[:, None], members[None]]
+    inverse = invert(leave_out(grams) + RIDGE * jnp.eye(size)[:, :, None, None, None])
+    scatter = (members[None] == jnp.arange(features.shape[1])[:, None, None]).astype(float)
+
+    def average(values: Array, weights: Array) -> Array:
+        return jnp.tensordot(scatter, values * weights[:, None], axes=2)
+
+    def fit(carry: tuple[Array, ...], _: None) -> tuple[tuple[Array, ...], None]:
+        y, share = carry[:2]
+        moments = fold_moments(features, y)[members]
+        solutions = multiply(inverse, leave_out(moments))
+        errors = heldout_errors(solutions[:, :, 1:], grams, moments, (in_folds(y) ** 2).sum((0, 1)))
+        evidence = shared["_log_prior"][:, None] - count * share / 2 * jnp.log(errors)
+        coefficients = average(solutions, jax.nn.softmax(evidence, axis=0))
+        fitted = features @ coefficients[:, 0] * mask
+        residuals = without_outliers(block.y - fitted, mask)
+        return (
+            fitted + residuals,
+            independent_share(residuals),
+            evidence,
+            coefficients,
+            solutions[:, :, 0],
+        ), None
+
+    points, candidates = block.y.shape[1], members.shape[1]
+    shapes = (candidates, points), (features.shape[1], inverse.shape[3], points), (size, candidates, points)
+    start = (block.y, jnp.ones(points), *map(jnp.zeros, shapes))
+    (y, _, evidence, coefficients, solutions), _ = jax.lax.scan(fit, start, length=2)
+
+    # The thermal coefficient comes from the candidates that have one, or noise would get 0 +- 0.
+    contrasts = shared["_contrasts"][members][..., None]  # (size, candidates, 2, 1)
+    relevant = jnp.abs(contrasts).sum(0) > 0
+    weights = jax.nn.softmax(evidence[:, None] - 1e4 * ~relevant, axis=0)
+    each = (contrasts * solutions[:, :, None]).sum(0)
+    estimates = (weights * each).sum(0)
+    spread = (inverse[:, :, :, :1] * contrasts[None]).sum(1)
+    white = (weights * (spread * contrasts).sum(0)).sum(0)
+    parameters = (weights[:, 1] * (members < features.shape[1] - 1).sum(0)[:, None]).sum(0)
+    errors, freedom = standard_errors(
+        shared["_grams"],
+        jnp.tensordot(scatter, spread * weights, axes=2),
+        white,
+        y - features @ coefficients[:, 0] * mask,
+        mask,
+        parameters,
+    )
+    state = {
+        "coefficients": coefficients[:, 0],
+        "choice": evidence.argmax(0).astype(jnp.int8),
+        "estimates": estimates,
+        "errors": jnp.sqrt(errors**2 + (weights * (each - estimates) ** 2).sum(0)),
+        "freedom": freedom,
+    }
+    velocity = shared["_contrasts"][:, 1] @ coefficients[:, 0]
+    return Fit(state, velocity, block.y - fold_predictions(features, coefficients[:, 1:]))
