@@ -1,0 +1,36 @@
+"""Reading users' files as they are, and writing results laid out like them. Nothing here imports JAX."""
+
+from jaxnorm.io.cube import is_cube, like
+from jaxnorm.io.dates import has_time_of_day
+from jaxnorm.io.displacement import as_source, open_displacement, read_displacement
+from jaxnorm.io.environment import read_environment
+from jaxnorm.io.layout import Chunk, Layout, attributes_of, layout_of
+from jaxnorm.io.names import printable, require
+from jaxnorm.io.source import Part, Source, check_points
+from jaxnorm.io.staging import staged_output
+from jaxnorm.io.writers import FORMATS, check_format, join_pieces, write_series_piece, write_table_piece
+
+__all__ = [
+    "FORMATS",
+    "Chunk",
+    "Layout",
+    "Part",
+    "Source",
+    "as_source",
+    "attributes_of",
+    "check_format",
+    "check_points",
+    "has_time_of_day",
+    "is_cube",
+    "join_pieces",
+    "layout_of",
+    "like",
+    "open_displacement",
+    "printable",
+    "read_displacement",
+    "read_environment",
+    "require",
+    "staged_output",
+    "write_series_piece",
+    "write_table_piece",
+]

@@ -1,0 +1,183 @@
+"""Cells of a table as numbers, text and attributes."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from jaxnorm.errors import InputError
+from jaxnorm.io.names import quoted
+
+MISSING = ("", "na", "n/a", "n.a.", "nan", "null", "none", "#n/a", "#nv", "-", "--", "---", "–", "—")
+NUMBER = re.compile(r"[-+−]?(?:\d[\d.,]*|[.,]\d+)(?:e[-+]?\d+)?|[-+]?inf", re.IGNORECASE)
+_GROUPED = r"^[-+]?[1-9]\d{{0,2}}(?:[{0} \u00a0\u202f']\d{{3}})+{1}$"
+_CODES = (-99999, -9999.9, -9999, -7999, -999.9, -999, 999.9, 9999, 9999.9, 99999)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Rows of a table. Columns are named by position, as users' names may repeat or be patterns to polars.
+
+    The column "row" holds the number that `locate` turns into a place in the file.
+    """
+
+    frame: pl.DataFrame
+    names: Sequence[str]
+    locate: Callable[[int], str]
+    decimal: str = "."
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def place(self, position: int) -> str:
+        return self.locate(self.frame["row"][position])
+
+    def filter(self, keep: np.ndarray | pl.Series) -> "Rows":
+        return self if keep.all() else replace(self, frame=self.frame.filter(keep))
+
+    def raw(self, column: int) -> pl.Series:
+        return self.frame[str(column)]
+
+    def text(self, column: int) -> pl.Series:
+        """A column as trimmed text, without the apostrophe that keeps a spreadsheet from running it."""
+        cells = self.raw(column)
+        if cells.dtype.is_float() and (cells == cells.round()).all():
+            cells = cells.cast(pl.Int64, strict=False)
+        return cells.cast(pl.String).str.strip_chars().str.replace(r"^'('*[-=+@])", "${1}").replace("", None)
+
+    def numbers(self, columns: Sequence[int]) -> np.ndarray:
+        """Columns x rows as float64. Text that is neither a number nor a mark for a gap is refused."""
+        values = np.empty((len(columns), len(self)))
+        words = []
+        for i, column in enumerate(columns):
+            cells = self.raw(column)
+            if cells.dtype == pl.Float64:
+                values[i] = cells.to_numpy()
+            else:
+                words.append(i)
+        if words:
+            values[words], unread = self._parse([columns[i] for i in words])
+            if unread.any():
+                row, i = np.argwhere(unread.T)[0]
+                column = columns[words[i]]
+                raise InputError(
+                    f"{self.place(int(row))}, column {quoted(self.names[column])}: "
+                    f"{quoted(self.raw(column)[int(row)])} is not a number (the file's decimal mark is "
+                    f"'{self.decimal}'). Correct it, or leave the cell empty if the value is missing."
+                )
+        return values
+
+    def _parse(self, columns: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Columns x rows as numbers, and where a cell holds other text."""
+        shape = len(columns), len(self)
+        cells = pl.concat([self.raw(column).cast(pl.String) for column in columns], rechunk=True)
+        plain = (
+            cells
+            if self.decimal == "."
+            else cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+        )
+        parsed = plain.cast(pl.Float64, strict=False)
+        values = parsed.to_numpy(writable=True)
+        unread = np.zeros(len(cells), bool)
+        odd = (parsed.is_null() & cells.is_not_null()).arg_true().to_numpy()
+        if len(odd):
+            trimmed = cells.gather(odd).str.strip_chars().str.replace("−", "-", literal=True)
+            parsed = _with_decimal_point(trimmed, self.decimal).cast(pl.Float64, strict=False)
+            values[odd] = parsed.to_numpy()
+            unread[odd] = (parsed.is_null() & ~trimmed.str.to_lowercase().is_in(MISSING)).to_numpy()
+        return values.reshape(shape), unread.reshape(shape)
+
+    def count_kinds(self, columns: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """For each column, how many cells hold a number and how many hold other text."""
+        if not columns:
+            return np.zeros(0, int), np.zeros(0, int)
+        counts = np.array([[self.raw(column).count() for column in columns], [0] * len(columns)])
+        if words := [i for i, column in enumerate(columns) if not self.raw(column).dtype.is_numeric()]:
+            values, unread = self._parse([columns[i] for i in words])
+            counts[:, words] = (~np.isnan(values)).sum(axis=1), unread.sum(axis=1)
+        return counts[0], counts[1]
+
+    def kind(self, column: int) -> type:
+        """Whether an attribute holds `int`, `float` or `str`. Codes such as 007 are text."""
+        cells = self.raw(column)
+        if cells.dtype != pl.String:
+            return int if cells.dtype.is_integer() else float if cells.dtype.is_numeric() else str
+        (numbers,), (words,) = self.count_kinds([column])
+        if words or not numbers or cells.str.contains(r"^\s*(0\d|\d{16})").any():
+            return str
+        return int if cells.str.contains(r"^\s*-?\d*\s*$").all() else float
+
+    def attributes(self, kinds: dict[int, type]) -> pd.DataFrame:
+        """The given columns, each as its kind unless that would change one of its cells."""
+        table = {}
+        for column, kind in kinds.items():
+            if kind is str or self.count_kinds([column])[1][0]:
+                cells = pd.array(self.text(column).to_numpy(), dtype="string").astype(object)
+            elif self.raw(column).dtype.is_integer() and not self.raw(column).has_nulls():
+                cells = self.raw(column).to_numpy()
+            else:
+                cells = self.numbers([column])[0]
+                if (
+                    kind is int
+                    and (np.isnan(cells) | ((cells == np.rint(cells)) & (abs(cells) < 2**53))).all()
+                ):
+                    cells = (
+                        pd.array(cells, dtype="Int64") if np.isnan(cells).any() else cells.astype(np.int64)
+                    )
+            name = self.names[column]
+            while name in table:
+                name += "_"
+            table[name] = cells
+        return pd.DataFrame(table, index=pd.RangeIndex(len(self)))
+
+
+def _with_decimal_point(cells: pl.Series, decimal: str) -> pl.Series:
+    """Drop thousands separators. Among decimal commas a lone "1.234" is ambiguous, and so no number."""
+    other = "," if decimal == "." else "."
+    cell = pl.first()
+    ungrouped = cell.str.replace_all(rf"[{other} \u00a0\u202f']", "")
+    return (
+        cells.to_frame()
+        .select(
+            pl.when(cell.str.contains(_GROUPED.format(other, rf"[{decimal}]\d+")))
+            .then(ungrouped)
+            .when(~cell.str.contains(_GROUPED.format(other, "")))
+            .then(cell)
+            .str.replace(",", ".", literal=True)
+        )
+        .to_series()
+    )
+
+
+def decimal_mark(cells: Iterable[str], separator: str, source: str) -> str:
+    """The decimal mark that a sample of cells shows."""
+    numbers = [cell for cell in cells if "," in cell or "." in cell]
+    if not any("," in cell for cell in numbers):
+        return "," if separator == ";" and not any(map(NUMBER.fullmatch, numbers)) else "."
+    marks = [cell for cell in numbers if NUMBER.fullmatch(cell) and not re.search(r"\.\d\d?\.", cell)]
+    unsure = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+    sure = [max(",.", key=cell.rfind) for cell in marks if not unsure.fullmatch(cell)]
+    if sure:
+        return max(".,", key=sure.count)
+    doubtful = next((cell for cell in marks if "," in cell), None)
+    if doubtful and separator != ";":
+        raise InputError(
+            f"{source}: the comma in {quoted(doubtful)} could mark decimals or thousands. "
+            "Save the file with decimal points, or with semicolons between the columns."
+        )
+    return "," if doubtful else "."
+
+
+def blank_codes(values: np.ndarray) -> tuple[str, ...]:
+    """Turn codes such as -9999 into gaps, in place, in columns whose other values are far smaller."""
+    if not values.size or max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) < 999:
+        return ()
+    coded = np.isin(values, _CODES)
+    size = np.abs(values)
+    coded &= size > 5 * np.fmax.reduce(np.where(coded, 0, size), axis=0)
+    codes = np.unique(values[coded])
+    values[coded] = np.nan
+    return tuple(f"The value {code:g} was read as a code for a missing value." for code in codes)

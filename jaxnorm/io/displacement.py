@@ -1,0 +1,144 @@
+"""Reading displacement from a file, whole or in parts."""
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import time, tzinfo
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxnorm.errors import InputError
+from jaxnorm.io.cube import cube_source, is_cube
+from jaxnorm.io.files import PathLike, existing_file, open_table
+from jaxnorm.io.layout import Origin
+from jaxnorm.io.names import as_names
+from jaxnorm.io.options import Options, parse_box, parse_pass_time, parse_zone
+from jaxnorm.io.products import recognize
+from jaxnorm.io.raster import open_raster
+from jaxnorm.io.source import Source, check_points, frame_source
+from jaxnorm.io.table import Table
+from jaxnorm.io.tall import open_tall
+from jaxnorm.io.timeline import find_clock, no_dates
+from jaxnorm.io.wide import date_columns, open_wide
+
+
+def open_displacement(
+    path: PathLike,
+    *,
+    exclude: Iterable[str] = (),
+    points: Iterable[str] | None = None,
+    bbox: Sequence[float] | str | None = None,
+    units: str | None = None,
+    dayfirst: bool | None = None,
+    sheet: str | int | None = None,
+    pass_time: str | time | None = None,
+    timezone: str | tzinfo | None = None,
+    scratch: PathLike | None = None,
+) -> Source:
+    """Open a file to read it part by part. The options are those of `read_displacement`, and two more.
+
+    Args:
+        exclude: The columns of a logger file that hold drivers.
+        scratch: The folder to unpack a large archive in, instead of the system's temporary one.
+    """
+    given = Options(
+        None if points is None else as_names(points),
+        parse_box(bbox),
+        as_names(exclude),
+        units,
+        dayfirst,
+        parse_pass_time(pass_time),
+        parse_zone(timezone),
+    )
+    file = existing_file(path)
+    if given.points == ():
+        raise InputError("The list of points is empty. Name at least one, or leave it out to read all.")
+    if file.suffix.lower() in (".h5", ".hdf5", ".he5"):
+        source = open_raster(file, given)
+    else:
+        source = _from_table(open_table(file, sheet, scratch), given)
+    if given.bbox and source.layout.x is None:
+        raise InputError(
+            f"{source.layout.source} has no coordinates for --bbox. Choose with --points instead."
+        )
+    return source
+
+
+def _from_table(table: Table, given: Options) -> Source:
+    if not len(table.sample):
+        raise InputError(f"{table.source}: there are no rows of data below the header.")
+    labels, product = date_columns(table), recognize(table)
+    clock = find_clock(table) if 2 * len(labels) < len(table.names) else None
+    # A column of dates may be an attribute, such as the reference date, which is the same in every row.
+    if clock and (not labels or len(labels) < 3 <= table.sample.raw(clock.date[0]).n_unique()):
+        source = open_tall(table, clock, product, given)
+        by_name = source.layout.orientation == "epochs"  # columns were matched, and checked, by name
+        return replace(source, selection=replace(given, points=None)) if by_name else source
+    if not labels:
+        raise no_dates(table)
+    return open_wide(table, labels, product, given)
+
+
+def as_source(data: Any) -> Source:
+    """A DataFrame (epochs x points), a Series or an xarray DataArray, to be read part by part."""
+    if isinstance(data, Source):
+        return data
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return frame_source(data)
+    if is_cube(data):
+        return cube_source(data)
+    raise InputError(
+        f"The displacement is a {type(data).__name__}. Give a DataFrame, a Series or an xarray DataArray."
+    )
+
+
+def read_displacement(
+    path: PathLike,
+    *,
+    points: Iterable[str] | None = None,
+    bbox: Sequence[float] | str | None = None,
+    units: str | None = None,
+    dayfirst: bool | None = None,
+    sheet: str | int | None = None,
+    pass_time: str | time | None = None,
+    timezone: str | tzinfo | None = None,
+) -> pd.DataFrame:
+    """Read displacement as a table of epochs x points, in mm where the unit is known.
+
+    Epochs are sorted, unique, and in UTC where the zone is known. Point ids are text. Coordinates and the
+    file's layout travel with the frame: see `attributes_of` and `layout_of`.
+
+    Args:
+        path: A table, an EGMS zip, a GIS layer, or a MintPy or LiCSBAS file.
+        points: The ids of the points to keep.
+        bbox: West, south, east and north of the area to keep, in the file's coordinates.
+        units: The unit of the file's values. Lengths such as "m" are converted to mm.
+        dayfirst: Whether 01/02/2020 is in February, for files whose dates could be read both ways.
+        sheet: The name or number (from 1) of a workbook's sheet or a GeoPackage's layer.
+        pass_time: The UTC time of day of the measurements, such as "05:12", for files with dates alone.
+        timezone: The zone of the file's times, such as "Europe/Rome" or "+01:00".
+
+    Example:
+        displacement = read_displacement("piers.csv", points=["P1", "P2"], units="m")
+    """
+    source = open_displacement(
+        path,
+        points=points,
+        bbox=bbox,
+        units=units,
+        dayfirst=dayfirst,
+        sheet=sheet,
+        pass_time=pass_time,
+        timezone=timezone,
+    )
+    with ThreadPoolExecutor(2) as pool:
+        chunks = list(pool.map(lambda part: part.read(), source.parts))
+    check_points(source, [chunk.hashes() for chunk in chunks])
+    attributes = pd.concat([chunk.attributes for chunk in chunks if len(chunk.points)])
+    values = np.concatenate([chunk.values for chunk in chunks], axis=1)
+    notes = dict.fromkeys([*source.layout.notes, *(note for chunk in chunks for note in chunk.notes)])
+    frame = pd.DataFrame(values, index=source.epochs, columns=attributes.index, copy=False)
+    frame.attrs["origin"] = Origin.of(replace(source.layout, notes=tuple(notes)), attributes)
+    return frame

@@ -1,0 +1,107 @@
+"""What was understood about an input, and how that travels with a DataFrame."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+Orientation = Literal["epochs", "points", "long"]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How an input was laid out, so that outputs can follow it and the run can say what it understood.
+
+    Attributes:
+        source: The file's name.
+        format: The product that the file was recognized as, such as "EGMS L2b".
+        orientation: What a row holds: an epoch, a point, or ("long") one value.
+        point_label, time_label, value_label: The input's names for those columns.
+        date_format: The input's spelling of dates, for `strftime`; None for ISO 8601.
+        unit: The unit of the values as read, where it is known.
+        crs: The coordinate reference system of `x` and `y`, where it is known.
+        x, y: The attributes that hold the coordinates.
+        degrees: Whether those are longitude and latitude.
+        pass_time: The UTC time of day that was added to the file's dates.
+        utc: Whether the epochs are known to be in UTC.
+        notes: Sentences on anything else that was understood or left out.
+    """
+
+    source: str = "displacement"
+    format: str = "table"
+    orientation: Orientation = "epochs"
+    point_label: str = "point"
+    time_label: str = "time"
+    value_label: str = "value"
+    date_format: str | None = None
+    unit: str | None = None
+    crs: str | None = None
+    x: str | None = None
+    y: str | None = None
+    degrees: bool = False
+    pass_time: str | None = None
+    utc: bool = False
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """Some points: `values` is epochs x points with NaN for gaps, `attributes` is indexed by `points`."""
+
+    points: pd.Index
+    values: np.ndarray
+    attributes: pd.DataFrame
+    notes: tuple[str, ...] = field(default=())
+
+    @classmethod
+    def of(cls, points: pd.Index, values: np.ndarray, attributes: pd.DataFrame | None = None) -> Self:
+        attributes = pd.DataFrame(index=points) if attributes is None else attributes.set_axis(points)
+        return cls(points, np.ascontiguousarray(values, dtype=np.float64), attributes)
+
+    def take(self, positions: np.ndarray | slice) -> "Chunk":
+        values = np.ascontiguousarray(self.values[:, positions])
+        return Chunk(self.points[positions], values, self.attributes.iloc[positions], self.notes)
+
+    def hashes(self) -> np.ndarray:
+        """Eight bytes for each id, the same in every process, for `check_points`."""
+        return hash_ids(self.points)
+
+
+def hash_ids(ids: pd.Index) -> np.ndarray:
+    return pd.util.hash_array(ids.astype(str).to_numpy(dtype=object), categorize=False)
+
+
+class Origin(str):
+    """A frame's layout and point attributes, kept in `frame.attrs["origin"]`.
+
+    pandas deep-copies `attrs` in every operation, compares them in `concat` and writes them as JSON in
+    `to_parquet`. A string that shares its payload does all three cheaply.
+    """
+
+    layout: Layout
+    attributes: pd.DataFrame
+
+    @classmethod
+    def of(cls, layout: Layout, attributes: pd.DataFrame) -> Self:
+        # Equal strings survive `concat`, so the text tells different sets of points apart.
+        origin = cls(f"{layout.source} ({layout.format}, points {hash_ids(attributes.index).sum():x})")
+        origin.layout, origin.attributes = layout, attributes
+        return origin
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+
+def layout_of(frame: pd.DataFrame | pd.Series) -> Layout:
+    """The layout of the file that `read_displacement` read this frame from, else a plain one."""
+    origin = frame.attrs.get("origin")
+    return origin.layout if isinstance(origin, Origin) else Layout()
+
+
+def attributes_of(frame: pd.DataFrame) -> pd.DataFrame:
+    """A row for each column of `frame` with the file's other fields, such as coordinates."""
+    origin = frame.attrs.get("origin")
+    if isinstance(origin, Origin):
+        return origin.attributes.reindex(frame.columns)
+    return pd.DataFrame(index=frame.columns)

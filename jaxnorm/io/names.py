@@ -1,0 +1,79 @@
+"""Names from users' files: matching them, reading units from them, and showing them safely."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from importlib import import_module
+from types import ModuleType
+
+from jaxnorm.errors import InputError
+
+_UNIT = re.compile(r"(.*?)\s*[(\[]\s*([^()\[\]]*?)\s*[)\]]")
+
+
+def printable(text: object) -> str:
+    """`text` with control and direction characters spelled out, so that it cannot steer a terminal."""
+    hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in hidden else c for c in str(text))
+
+
+def quoted(text: object) -> str:
+    """A name or cell as it appears in a message."""
+    shown = str(text)
+    return f"'{printable(shown[:60])}{'...' if len(shown) > 60 else ''}'"
+
+
+def listed(names: Iterable[object], most: int = 45) -> str:
+    """Names as they appear in a message."""
+    every = list(names)
+    more = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return ", ".join(map(quoted, every[:most])) + more
+
+
+def split_unit(name: str) -> tuple[str, str | None]:
+    """Split "Pier 1 (mm)" into "Pier 1" and "mm"."""
+    match = _UNIT.fullmatch(name) if len(name) < 200 else None
+    return (match[1], match[2]) if match else (name, None)
+
+
+def key(name: str) -> str:
+    """A name without its unit, letter case and punctuation: "Point ID" gives "pointid"."""
+    return re.sub(r"[\W_]+", "", split_unit(name)[0].casefold())
+
+
+def first_named(names: Sequence[str], keys: Iterable[str]) -> int | None:
+    """The position of the column that has the earliest of `keys`."""
+    have = [key(name) for name in names]
+    return next((have.index(k) for k in keys if k in have), None)
+
+
+def as_names(names: str | Iterable[object]) -> tuple[str, ...]:
+    """One name or several, as text without repeats."""
+    return tuple(dict.fromkeys(str(name).strip() for name in ([names] if isinstance(names, str) else names)))
+
+
+def find_columns(names: Sequence[str], wanted: Iterable[str], source: str) -> list[int]:
+    """The positions of the `wanted` columns, whose letter case and unit may be left aside."""
+    found = []
+    for name in wanted:
+        hits = (
+            [i for i, have in enumerate(names) if have == name]
+            or [i for i, have in enumerate(names) if have.casefold() == name.casefold()]
+            or [i for i, have in enumerate(names) if key(have) == key(name)]
+        )
+        if len(hits) != 1:
+            problem = "several columns are" if hits else "no column is"
+            raise InputError(
+                f"{source}: {problem} named {quoted(name)}. Name one of: {listed(filter(None, names))}."
+            )
+        found.append(hits[0])
+    return list(dict.fromkeys(found))
+
+
+def require(module: str, purpose: str) -> ModuleType:
+    """Import an optional library, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise InputError(f"{purpose} needs {package}. Install it with: pip install {package}") from error

@@ -1,0 +1,74 @@
+"""What a file cannot say about itself, and the limits on its size."""
+
+import re
+from dataclasses import dataclass
+from datetime import time, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo
+
+from jaxnorm.errors import InputError
+from jaxnorm.io.names import quoted
+
+PART_BYTES = 16_000_000
+PART_VALUES = 2_500_000
+MAX_BYTES = 200_000_000_000  # of a file that is streamed, unpacked
+MAX_WHOLE_BYTES = 2_000_000_000  # of a table that has to be held in memory
+MAX_WHOLE_VALUES = 500_000_000
+MAX_COLUMNS = 200_000
+
+Box = tuple[float, float, float, float]
+
+
+@dataclass(frozen=True)
+class Options:
+    points: tuple[str, ...] | None = None
+    bbox: Box | None = None
+    exclude: tuple[str, ...] = ()
+    units: str | None = None
+    dayfirst: bool | None = None
+    pass_time: str | None = None
+    zone: tzinfo | None = None
+
+
+def parse_zone(zone: str | tzinfo | None) -> tzinfo | None:
+    """A zone from its name ("Europe/Rome") or its offset from UTC ("+01:00", "UTC+1")."""
+    if zone is None or isinstance(zone, tzinfo):
+        return zone
+    match = re.fullmatch(r"(?:UTC|GMT|Z)?\s*(?:([+-])(\d\d?):?(\d\d)?)?", zone.strip(), re.IGNORECASE)
+    try:
+        if match is None:
+            return ZoneInfo(zone.strip())
+        offset = timedelta(hours=int(match[2] or 0), minutes=int(match[3] or 0))
+        return timezone(-offset if match[1] == "-" else offset)
+    except (KeyError, ValueError, OSError):
+        raise InputError(
+            f"Unknown time zone {quoted(zone)}. Give a name such as Europe/Rome or an offset such as +01:00."
+        ) from None
+
+
+def parse_pass_time(value: str | time | None) -> str | None:
+    """A time of day as HH:MM:SS."""
+    if value is None:
+        return None
+    match = re.fullmatch(r"([01]?\d|2[0-3])(?::([0-5]\d))?(?::([0-5]\d))?\s*(?:Z|UTC)?", str(value).strip())
+    if match is None:
+        raise InputError(f"The pass time {quoted(value)} is no time of day. Give it in UTC, such as 05:12.")
+    return ":".join(f"{int(part or 0):02}" for part in match.groups())
+
+
+def parse_box(bbox: object) -> Box | None:
+    """West, south, east and north, from four numbers or from text with commas."""
+    if bbox is None:
+        return None
+    problem = f"The box {quoted(bbox)} must be four numbers in the order west,south,east,north."
+    try:
+        west, south, east, north = map(float, bbox.split(",") if isinstance(bbox, str) else bbox)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise InputError(problem) from None
+    if not (west <= east and south <= north):
+        raise InputError(problem)
+    return west, south, east, north
+
+
+def check_size(source: str, size: int, limit: int, what: str, remedy: str) -> None:
+    if size > limit:
+        raise InputError(f"{source}: {size:,} {what} are more than the limit of {limit:,}. {remedy}")

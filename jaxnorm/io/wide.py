@@ -1,0 +1,171 @@
+"""Tables with a row per point and dates as column names, which are read block by block."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from jaxnorm.errors import InputError
+from jaxnorm.io.cells import blank_codes
+from jaxnorm.io.dates import merge_repeats, parse_dates, split_label, to_utc
+from jaxnorm.io.gis import in_degrees
+from jaxnorm.io.layout import Chunk, Layout
+from jaxnorm.io.names import first_named, key, listed, quoted, split_unit
+from jaxnorm.io.options import Options
+from jaxnorm.io.products import Product, to_millimetres
+from jaxnorm.io.source import Source, inside, with_coordinates, with_pass_time
+from jaxnorm.io.table import Block, Table
+
+ID_KEYS = (
+    *("pid", "point", "pointid", "pntid", "psid", "code", "id", "pointname", "sensor", "sensorid", "name"),
+    *("target", "prism", "pier", "station", "stationid", "label", "punkt"),
+)
+STATED = {"unit": "displacement_unit", "pass_time": "pass_time_utc"}
+_DISPLACEMENT = ("", "d", "x", "date", "disp", "displacement", "def", "defo", "los")
+
+Labels = dict[int, tuple[str, str]]
+
+
+@dataclass(frozen=True, eq=False)
+class _Plan:
+    """How to turn any block of the table into a chunk."""
+
+    source: str
+    dated: list[int]
+    times: np.ndarray
+    id: int | None
+    kinds: dict[int, type]
+    axes: list[int]
+    scale: float
+    selection: Options
+
+
+@dataclass(frozen=True, eq=False)
+class _WidePart:
+    block: Block
+    plan: _Plan
+    before: int = 0
+
+    def read(self) -> Chunk:
+        plan, chosen = self.plan, self.plan.selection
+        rows = self.block.read([*plan.dated, *(c for c, kind in plan.kinds.items() if kind is not str)])
+        if plan.id is None:
+            ids = (pl.int_range(len(rows), eager=True) + self.before + 1).cast(pl.String)
+        elif (ids := rows.text(plan.id)).has_nulls():
+            raise InputError(
+                f"{rows.place(ids.is_null().arg_true()[0])}: the point has no "
+                f"{quoted(rows.names[plan.id])}. Give it one, or delete the row."
+            )
+        keep = ids.is_in(chosen.points).to_numpy() if chosen.points else np.ones(len(rows), bool)
+        if chosen.bbox:
+            keep = keep & inside(chosen.bbox, *rows.numbers(plan.axes))
+        rows, points = rows.filter(keep), pd.Index(ids.filter(keep).to_numpy(), dtype=str, name="point")
+        values = rows.numbers(plan.dated)
+        notes = blank_codes(values)
+        if plan.scale != 1:
+            values *= plan.scale
+        _, values = merge_repeats(
+            plan.times, values, points, lambda i: f"{plan.source}, column {quoted(rows.names[plan.dated[i]])}"
+        )
+        return replace(Chunk.of(points, values, rows.attributes(plan.kinds)), notes=notes)
+
+
+def date_columns(table: Table) -> Labels:
+    """The prefix and date of each column that is named by a date."""
+    labels = {column: split_label(split_unit(name)[0]) for column, name in enumerate(table.names)}
+    return {column: label for column, label in labels.items() if label}
+
+
+def open_wide(table: Table, labels: Labels, product: Product, given: Options) -> Source:
+    names, source = table.names, table.source
+    if given.exclude:
+        raise InputError(
+            f"{source} has a row per point, so it cannot hold the drivers {listed(given.exclude)}. "
+            "Give them in a file of their own with --environment."
+        )
+    dated, notes = _displacement_columns(table, labels)
+
+    def place(i: int) -> str:
+        return f"{source}, name of column {dated[i] + 1}"
+
+    dates = parse_dates(pl.Series([labels[column][1] for column in dated]), place, given.dayfirst)
+    times, utc = to_utc(dates, given.zone, place)
+    others = [i for i, name in enumerate(names) if i not in labels and name not in STATED.values()]
+    id_column = _id_column(table, others)
+    kinds = {i: table.sample.kind(i) for i in others if i != id_column and names[i]}
+    if id_column is None:
+        notes.append(
+            "The file has no column of ids, so its points are numbered from 1 in the order of its rows."
+        )
+    stated = given.units or table.unit(dated[0]) or product.unit
+    scale, unit = to_millimetres(stated)
+    if scale != 1:
+        notes.append(f"Values were converted from {stated} to mm.")
+    layout = Layout(
+        source,
+        product.name,
+        "points",
+        point_label="point" if id_column is None else names[id_column] or "point",
+        date_format=labels[dated[0]][0] + (dates.format or "%Y%m%d"),
+        unit=unit,
+        crs=table.crs or product.crs,
+        utc=utc,
+        notes=(*product.notes, *notes),
+    )
+    if table.coordinates:
+        x, y = table.coordinates
+        layout = replace(layout, x=x, y=y, degrees=bool(table.crs and in_degrees(table.crs)))
+    else:
+        layout = with_coordinates(layout, [names[i] for i, kind in kinds.items() if kind is not str])
+    epochs, layout = with_pass_time(np.unique(times), layout, given.pass_time, product.pass_time)
+    axes = [names.index(name) for name in (layout.x, layout.y) if name]
+    plan = _Plan(source, dated, times, id_column, kinds, axes, scale, given)
+    counts = [len(block.read(dated)) if id_column is None else 0 for block in table.blocks[:-1]]
+    parts = [
+        _WidePart(block, plan, int(n)) for block, n in zip(table.blocks, np.cumsum([0, *counts]), strict=True)
+    ]
+    return Source(epochs, layout, parts, given, table.keep_alive)
+
+
+def _displacement_columns(table: Table, labels: Labels) -> tuple[list[int], list[str]]:
+    """Some products follow the displacement with other dated blocks, such as amplitude."""
+    for column, name in enumerate(table.names):
+        near = column - 1 in labels or column + 1 in labels
+        if column not in labels and near and re.fullmatch(r"[A-Za-z]?_?\d[\d./-]{5,}", name):
+            raise InputError(
+                f"{table.source}, name of column {column + 1}: {quoted(name)} is not a date. Correct it."
+            )
+        if not name and column and table.sample.count_kinds([column])[0][0]:
+            raise InputError(
+                f"{table.source}: column {column + 1} has values but no name. Name or delete it."
+            )
+    blocks = defaultdict(list)
+    for column, (prefix, _) in labels.items():
+        blocks["" if key(prefix) in _DISPLACEMENT else prefix].append(column)
+    if len(blocks) == 1:
+        return list(labels), []
+    if "" not in blocks:
+        raise InputError(
+            f"{table.source} has several blocks of dated columns, starting with {listed(blocks)}. "
+            "Keep only the displacement."
+        )
+    return blocks.pop(""), [f"Dated columns that start with {listed(blocks)} were left out."]
+
+
+def _id_column(table: Table, others: list[int]) -> int | None:
+    """The column named like an id, else the first of distinct text, else a first column of whole numbers."""
+    sample = table.sample
+    distinct = [i for i in others if sample.text(i).drop_nulls().n_unique() == len(sample)]
+    named = [i for i in others if key(table.names[i]) in ID_KEYS]
+    for candidates in (distinct, named):
+        if (best := first_named([table.names[i] for i in candidates], ID_KEYS)) is not None:
+            return candidates[best]
+    text = [i for i in others if sample.kind(i) is str and (i in distinct or i == 0)]
+    if text:
+        return text[0]
+    coordinate = with_coordinates(Layout(), table.names)
+    first = 0 in distinct and table.names[0] not in (coordinate.x, coordinate.y)
+    return 0 if first and sample.kind(0) is int else None
