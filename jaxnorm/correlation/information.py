@@ -2,15 +2,30 @@
 
 import numpy as np
 
-from jaxnorm.correlation.ranks import Pairs, sort_pairs
+from jaxnorm.core.blocks import block_width, map_blocks
+from jaxnorm.correlation.ranks import Pairs, rank_pairs, sort_pairs
+from jaxnorm.errors import InputError
 from jaxnorm.numerics.mic import most_cells, oriented_mic
 
 # Edges x series in one step of the search: enough to outweigh the cost of taking a step.
-STEP_VALUES = 2048
+STEP_VALUES = 4096
+# The search takes time as n^1.8, and minutes for each point at this length.
+MOST_SAMPLES = 250_000
 
 
-def maximal_information(pairs: Pairs) -> np.ndarray:
-    """MIC for each point; NaN with fewer than two samples."""
+def maximal_information(x: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """MIC between finite `x` and each column of `values`; NaN with fewer than two samples."""
+    samples, points = values.shape
+    if samples > MOST_SAMPLES:
+        raise InputError(
+            f"MIC takes at most {MOST_SAMPLES:,} epochs, not {samples:,}. Resample the record, or leave MIC out."
+        )
+    # A point's search keeps about 4 B^2 numbers, more than its samples, and is slow enough to share out early.
+    width = block_width(max(most_cells(samples), 32) ** 2, max(points // 2, 1), 2 if samples > 2000 else None)
+    return map_blocks(lambda block: _search(rank_pairs(x, block)), values, width)
+
+
+def _search(pairs: Pairs) -> np.ndarray:
     points, samples = pairs.observed.shape
     x_sorted, y_by_x = sort_pairs(pairs.x.below, pairs.y.below)
     y_sorted, x_by_y = sort_pairs(pairs.y.below, pairs.x.below)
@@ -25,6 +40,6 @@ def maximal_information(pairs: Pairs) -> np.ndarray:
     counts, which = np.unique(count, return_inverse=True)
     cells = np.array([most_cells(size) for size in counts.tolist()], np.int32)[which]
     ranks = both_ways(x_sorted, y_sorted), both_ways(y_by_x, x_by_y), both_ways(y_sorted, x_sorted)
-    tile = min(max(STEP_VALUES // (2 * points), 4), length)
+    tile = max(min(STEP_VALUES // (2 * points), length // 4), 8)
     scores = np.asarray(oriented_mic(*ranks, count, cells, tile))
     return np.where(pairs.count > 1, scores.reshape(2, points).max(0), np.nan)

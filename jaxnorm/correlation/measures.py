@@ -11,7 +11,6 @@ from jaxnorm.correlation.ranks import Pairs, rank_pairs
 from jaxnorm.numerics.association import product_moment
 
 MEASURES = ("pearson", "spearman", "kendall", "mic")
-MIC_WIDTH = 128
 
 
 def coefficients(
@@ -36,8 +35,7 @@ def coefficients(
     quick = [name for name in measures if name != "mic"]
     found = map_blocks(measure, values, block_width(*values.shape)) if quick else {}
     if "mic" in measures:
-        width = min(block_width(*values.shape), MIC_WIDTH)
-        found["mic"] = map_blocks(lambda block: maximal_information(rank_pairs(x, block)), values, width)
+        found["mic"] = maximal_information(x, values)
     return {name: found[name] for name in measures}
 
 

@@ -129,18 +129,19 @@ def _best_columns(
     cut = partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
     put = partial(lax.dynamic_update_slice_in_dim, axis=0, allow_negative_indices=False)
 
+    def entropy_term(inside: Array) -> Array:
+        return k_log_k.at[inside].get(mode="clip", wrap_negative_indices=False)
+
     def gains(edge: Array, first: Array, length: int) -> Array:
         """Of the columns between `edge` and each of `length` edges from `first` on."""
 
         def add_row(row: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
             inside = lax.abs(cut(totals, row * edges + first, length) - cut(totals, row * edges + edge, 1))
-            return sums[0] + k_log_k.at[inside].get(mode="clip", wrap_negative_indices=False), sums[
-                1
-            ] + inside
+            return sums[0] + entropy_term(inside), sums[1] + inside
 
-        start = jnp.zeros((length, series)), jnp.zeros((length, series), jnp.int32)
-        gain, inside = lax.fori_loop(jnp.int32(0), rows, add_row, start)
-        return gain - k_log_k.at[inside].get(mode="clip", wrap_negative_indices=False)
+        # The two rows that every grid has are written out, which lets them run as one kernel.
+        gain, inside = lax.fori_loop(jnp.int32(2), rows, add_row, add_row(1, add_row(0, (0, 0))))
+        return gain - entropy_term(inside)
 
     # best[level * stride + edge] is the most that up to level + 1 columns gain before that edge.
     stride = most + tile
