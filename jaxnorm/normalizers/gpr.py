@@ -1,0 +1,225 @@
+"""Gaussian process regression on the drivers."""
+
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from tinygp.kernels import Kernel
+
+from jaxnorm.core.status import Status
+from jaxnorm.errors import InputError
+from jaxnorm.normalizers.base import BlockNormalizer, Units
+from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit
+from jaxnorm.numerics.gp import Posterior, condition
+from jaxnorm.numerics.kernels import NAMES, Family, Shape, expansion
+from jaxnorm.numerics.ladder import Choice, Ladder
+from jaxnorm.numerics.search import minimize
+
+if TYPE_CHECKING:
+    from jaxnorm.normalizers.gpr_fitted import FittedGPR
+
+# The published procedure: no trend and no floors, with the kernel chosen on an 80/20 split.
+PAPER_SETTINGS: dict[str, Any] = {
+    "trend": False,
+    "min_length_scale": 1e-4,
+    "max_freedom": 1.0,
+    "selection": "split",
+    "knots": 128,
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class GPR(BlockNormalizer):
+    """Gaussian process regression, y = a + v t + f(x) + white noise, with f ~ GP(0, s² k(|x - x'| / l)).
+
+    Each point gets the kernel and hyperparameters that maximize its own marginal likelihood. Held-out
+    scores leave one epoch out at a time. Rasmussen and Williams, Gaussian Processes for Machine Learning, 2006.
+
+    Attributes:
+        kernel: "squared_exponential", "exponential", "rational_quadratic", "auto" to choose among them for
+            each point, or a tinygp kernel of the standardized drivers, whose amplitude and length are fitted.
+        min_length_scale: The floor on l, in standard deviations of the drivers.
+        max_freedom: The floor on the noise: f may use at most this share of the epochs as degrees of freedom.
+        knots: The most inputs that f is interpolated from: by default 64, or 128 for several drivers.
+        selection: How "auto" chooses: by "likelihood", or by Bayesian optimization of the error on a random
+            fifth of the epochs ("split").
+        seed: Of that split.
+
+    Example:
+        >>> model = GPR().fit(displacement, environment)
+        >>> model.summary()[["kernel", "length_scale", "noise_sd", "r2_heldout"]]
+        >>> low, high = model.predict_interval(displacement, environment)
+    """
+
+    kernel: Any = "auto"
+    min_length_scale: float = 0.3
+    max_freedom: float = 0.5
+    knots: int | None = None
+    selection: str = "likelihood"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.kernel, Kernel) and self.kernel not in ("auto", *NAMES):
+            raise InputError(
+                f"Unknown kernel {self.kernel!r}: use auto, {', '.join(NAMES)} or a tinygp kernel."
+            )
+        if self.selection not in ("likelihood", "split"):
+            raise InputError(f"Unknown selection {self.selection!r}: use likelihood or split.")
+        if not (1e-6 <= self.min_length_scale <= 10 and 0 < self.max_freedom <= 1):
+            raise InputError(
+                "min_length_scale must be from 1e-6 to 10, and max_freedom above 0 and at most 1."
+            )
+        if self.knots is not None and not 8 <= self.knots <= 512:
+            raise InputError(f"knots must be from 8 to 512, not {self.knots}.")
+
+    # A tinygp kernel holds arrays, which neither hash nor compare as a static argument must.
+    def __hash__(self) -> int:
+        return hash(self._settings())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, GPR) and type(other) is type(self) and self._settings() == other._settings()
+
+    def _settings(self) -> tuple[Any, ...]:
+        return self.family, *(getattr(self, field.name) for field in fields(self) if field.name != "kernel")
+
+    @property
+    def family(self) -> Family:
+        """The kernels to choose from."""
+        return (
+            Family(*NAMES) if isinstance(self.kernel, str) and self.kernel == "auto" else Family(self.kernel)
+        )
+
+    def fit(self, displacement: Any, environment: Any = None) -> "FittedGPR":
+        """Learn from healthy epochs: `displacement` is epochs x points, `environment` times x drivers."""
+        return cast("FittedGPR", super().fit(displacement, environment))
+
+    def fitted_type(self) -> type["FittedGPR"]:
+        from jaxnorm.normalizers.gpr_fitted import FittedGPR
+
+        return FittedGPR
+
+    def terms(self, time: np.ndarray) -> np.ndarray:
+        """(epochs, terms) regressors without a prior: the constant, and standardized time."""
+        return np.stack([np.ones_like(time)] + [(time - time.mean()) / time.std()] * self.trend, axis=1)
+
+    def learn(self, design: Design, reference: Block | None) -> Arrays:
+        ladders = {"all": self._ladder(design, slice(None))}
+        if self.selection == "split" and self.family.members[1:]:
+            ladders["training"] = self._ladder(design, ~self._tested(design))
+        knots = ladders["all"].knots
+        fitted = {"drivers": design.drivers, "time": design.time}
+        return {
+            "_ladders": np.array([*ladders.values()]),
+            "knots": knots.inputs,
+            "exact": knots.exact,
+            **fitted,
+        }
+
+    def fit_block(self, shared: Arrays, design: Design, block: Block) -> Fit:
+        ladder, *training = shared["_ladders"]
+        kind = self._kind_by_split(training[0], design, block) if training else None
+        choice = _choose(self.family, ladder.search(block), block.mask, kind)
+        fit = _finish(choice, condition(ladder, choice, block), design, block.mask)
+        observed = np.packbits(np.asarray(block.mask) > 0, axis=0).repeat(
+            block.y.shape[1] // block.mask.shape[1], 1
+        )
+        return fit._replace(state={**fit.state, "observed": observed})
+
+    def predict_block(self, shared: Arrays, state: Arrays, design: Design, block: Block) -> Array:
+        shape = Shape(state["kind"], state["length"], state["alpha"])
+        return state["level"] + expansion(
+            self.family, shape, state["weights"], shared["knots"], design.drivers
+        )
+
+    def describe(self, shared: Arrays, state: Arrays, units: Units) -> dict[str, Any]:
+        members, scale = self.family.members, state["scale"]
+        names = np.array([m if isinstance(m, str) else type(m).__name__ for m in members], object)[
+            state["kind"]
+        ]
+        suffixes = ["", *(f"_{name}" for name in units.names[1:])]
+        columns = {"kernel": names}
+        columns |= {
+            f"length_scale{s}": state["length"] * sd for s, sd in zip(suffixes, units.scale, strict=True)
+        }
+        return columns | {
+            "alpha": np.where(names == "rational_quadratic", state["alpha"], np.nan),
+            "signal_sd": scale * state["noise"] / np.sqrt(state["ratio"]),
+            "noise_sd": scale * state["noise"],
+            "mean": state["center"] + scale * state["mean"],
+            "log_marginal_likelihood": state["evidence"] - state["count"] * np.log(scale),
+            "approximation": np.full(
+                len(scale), "none" if shared["exact"] else f"{len(shared['knots'])} knots"
+            ),
+        }
+
+    def _ladder(self, design: Design, rows: Any) -> Ladder:
+        knots = self.knots or (64 if design.drivers.shape[1] == 1 else 128)
+        terms = self.terms(design.time)[rows]
+        return Ladder(
+            self.family, design.drivers[rows], terms, self.min_length_scale, self.max_freedom, knots
+        )
+
+    def _tested(self, design: Design) -> np.ndarray:
+        return np.random.default_rng(self.seed).permutation(len(design.time)) % 5 == 0
+
+    def _kind_by_split(self, ladder: Ladder, design: Design, block: Block) -> np.ndarray:
+        tested, y, mask = self._tested(design), np.asarray(block.y), np.asarray(block.mask)
+        training = block._replace(y=y[~tested], mask=mask[~tested])
+        choices, test = ladder.search(training), (design.drivers, self.terms(design.time), y, mask)
+
+        def loss(kind: np.ndarray) -> Array:
+            choice = _choose(self.family, choices, training.mask, kind)
+            fitted = choice.shape, condition(ladder, choice, training), ladder.knots.inputs
+            return _log_error(self.family, *fitted, *(array[tested] for array in test))
+
+        return minimize(loss, np.eye(len(NAMES)), y.shape[1]).best
+
+
+@partial(jax.jit, static_argnames="family")
+def _choose(family: Family, choices: Choice, mask: Array, kind: Array | None) -> Choice:
+    if kind is None:
+        # The rational quadratic holds the squared exponential, so its further parameter must earn one nat.
+        extra = np.array([isinstance(m, str) and m == "rational_quadratic" for m in family.members])
+        kind = jnp.nan_to_num(choices.cost * jnp.exp(2 * extra[:, None] / mask.sum(0)), nan=jnp.inf).argmin(0)
+    return jax.tree.map(lambda kinds: jnp.take_along_axis(kinds, kind[None], 0)[0], choices)
+
+
+@partial(jax.jit, static_argnames="family")
+def _log_error(
+    family: Family,
+    shape: Shape,
+    fit: Posterior,
+    knots: Array,
+    drivers: Array,
+    terms: Array,
+    y: Array,
+    mask: Array,
+) -> Array:
+    part = (
+        terms @ fit.coefficients + fit.weights.sum(0) + expansion(family, shape, fit.weights, knots, drivers)
+    )
+    return jnp.log((mask * (y - part) ** 2).sum(0) + 1e-20)
+
+
+@jax.jit
+def _finish(choice: Choice, posterior: Posterior, design: Design, mask: Array) -> Fit:
+    count, (mean, *trend) = mask.sum(0), posterior.coefficients
+    noise = jnp.maximum(posterior.squares / count, 1e-24)
+    temperature = design.drivers[:, :1]
+    blind = (mask * temperature**2).sum(0) - (mask * temperature).sum(0) ** 2 / count < 1e-9
+    state = {
+        "kind": choice.shape.kind.astype(jnp.int8),
+        "length": choice.shape.length,
+        "alpha": choice.shape.alpha,
+        "ratio": choice.ratio,
+        "noise": jnp.sqrt(noise),
+        "mean": mean,
+        "level": mean + posterior.weights.sum(0),
+        "weights": posterior.weights,
+        "evidence": -0.5 * (count * (jnp.log(2 * np.pi * noise) + 1) + posterior.log_determinant),
+        "status": jnp.broadcast_to(blind * int(Status.DRIVER_CONSTANT), mean.shape),
+    }
+    return Fit(state, trend[0] / design.time.std() if trend else jnp.zeros_like(mean), posterior.heldout)

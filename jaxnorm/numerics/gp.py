@@ -1,0 +1,131 @@
+"""The posterior of a Gaussian process at given hyperparameters (Rasmussen and Williams 2006, 2.7 and 5.4)."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.linalg import solve_triangular
+
+from jaxnorm.numerics.arrays import Array, Block
+from jaxnorm.numerics.kernels import Family, Shape, each_point
+from jaxnorm.numerics.ladder import Choice, Ladder, Spectra
+
+# From this many points on, decomposing every length scale is cheaper than solving for each point.
+MANY_POINTS = 256
+
+
+class Posterior(NamedTuple):
+    """With points last."""
+
+    weights: Array  # (knots, points) of the kernel at each knot
+    coefficients: Array  # (terms, points) the constant, and the trend
+    squares: Array  # the generalized residual sum of squares
+    log_determinant: Array  # of I + K / ratio
+    heldout: Array  # (epochs, points) leave-one-out residuals
+
+
+def condition(ladder: Ladder, choice: Choice, block: Block) -> Posterior:
+    """Each point's posterior. The constant and the trend are estimated with it, also when leaving one out."""
+    knots = ladder.knots
+    if (
+        block.complete
+        and block.y.shape[1] >= MANY_POINTS
+        and len(set(ladder.rungs.length)) == len(ladder.ratios)
+    ):
+        coordinates = ladder.knot_coordinates, np.linalg.pinv(ladder.term_coordinates)
+        return _from_spectra(ladder.fine, ladder.basis, *coordinates, choice, block.y)
+    return _one_by_one(ladder.family, knots.inputs, knots.weights, ladder.terms, choice, block.y, block.mask)
+
+
+@partial(jax.jit, static_argnames="family")
+def variance(
+    family: Family, knots: Array, drivers: Array, terms: Array, new: Array, points: tuple[Shape, Array, Array]
+) -> Array:
+    """(new epochs, points) variance of an observation less its trend, over the noise variance.
+
+    `points` holds each one's kernel, noise ratio and (points, epochs) mask.
+    """
+
+    def one(point: tuple[Shape, Array, Array]) -> Array:
+        shape, ratio, mask = point
+        root = _root(family, shape, knots)
+        old, ahead = (
+            solve_triangular(root, family.matrix(shape, knots, x), lower=True) for x in (drivers, new)
+        )
+        factor = _ridge(jnp.vstack([old, terms.T]) * mask, len(knots), ratio)
+        level = jnp.zeros((terms.shape[1], len(new))).at[0].set(1)
+        unsure = solve_triangular(factor, jnp.vstack([ahead, level]), lower=True)
+        prior = jax.vmap(lambda x: family.matrix(shape, x[None], x[None])[0, 0])(new)
+        return 1 + (unsure**2).sum(0) + jnp.maximum(prior - (ahead**2).sum(0), 0) / ratio
+
+    return each_point(one, points).T
+
+
+def _root(family: Family, shape: Shape, knots: Array) -> Array:
+    matrix = family.matrix(shape, knots, knots)
+    return jnp.linalg.cholesky(
+        matrix + 1e-15 * jnp.trace(matrix) * jnp.eye(len(knots)), symmetrize_input=False
+    )
+
+
+def _ridge(features: Array, penalized: int, ratio: Array) -> Array:
+    penalty = jnp.diag(ratio * (jnp.arange(len(features)) < penalized))
+    return jnp.linalg.cholesky(features @ features.T + penalty, symmetrize_input=False)
+
+
+@partial(jax.jit, static_argnames="family")
+def _one_by_one(
+    family: Family, knots: Array, weights: Array, terms: Array, choice: Choice, y: Array, mask: Array
+) -> Posterior:
+    """Ridge regression on a square root of each point's kernel."""
+    size = len(knots)
+
+    def one(point: tuple[Shape, Array, Array, Array]) -> Posterior:
+        shape, ratio, y, mask = point
+        root = _root(family, shape, knots)
+        features = jnp.vstack([(weights @ root).T, terms.T]) * mask
+        factor = _ridge(features, size, ratio)
+        whitened = solve_triangular(factor, features, lower=True)
+        solution = solve_triangular(factor, whitened @ y, lower=True, trans=1)
+        residuals = y * mask - solution @ features
+        return Posterior(
+            solve_triangular(root, solution[:size], lower=True, trans=1),
+            solution[size:],
+            residuals @ residuals + ratio * solution[:size] @ solution[:size],
+            jnp.log(jnp.diagonal(factor)[:size] ** 2 / ratio).sum(),
+            residuals / jnp.maximum(1 - (whitened**2).sum(0), 1e-14),
+        )
+
+    points = choice.shape, choice.ratio, y.T, jnp.broadcast_to(mask, y.shape).T
+    return jax.tree.map(jnp.transpose, each_point(one, points))
+
+
+@jax.jit
+def _from_spectra(
+    spectra: Spectra, basis: Array, knot_coordinates: Array, to_terms: Array, choice: Choice, y: Array
+) -> Posterior:
+    """The same without gaps, from the eigenvectors at each point's length scale."""
+    terms, step, ratio = len(to_terms), choice.step, choice.ratio[:, None]
+    z = y.T @ basis
+
+    def times(table: Array, vectors: Array) -> Array:
+        return (table[step] * vectors[:, None]).sum(-1)
+
+    turned = times(spectra.vectors, z[:, terms:])
+    inverse = 1 / (spectra.values[step] + ratio)
+    dual = times(spectra.vectors.swapaxes(1, 2), turned * inverse)
+    explained = jnp.hstack([z[:, :terms], z[:, terms:] - ratio * dual])
+    residuals = y - basis @ explained.T
+    weights = dual @ knot_coordinates[terms:]
+    coefficients = z @ to_terms.T - times(to_terms @ knot_coordinates @ spectra.matrices, weights)
+    loadings = (basis[:, terms:] @ spectra.vectors.swapaxes(1, 2)) ** 2
+    leverage = (basis[:, :terms] ** 2).sum(1) + times(loadings, 1 - ratio * inverse)
+    return Posterior(
+        weights.T,
+        coefficients.T,
+        (residuals * y).sum(0),
+        jnp.log(1 + spectra.whole[step] / ratio).sum(1),
+        residuals / jnp.maximum(1 - leverage.T, 1e-14),
+    )

@@ -1,0 +1,176 @@
+"""Find each point's kernel, length scale and noise on a ladder of kernels that all points share.
+
+The likelihood is exact on the rungs, and interpolated between them. Every rung is visited, so a local
+maximum does not trap the search.
+"""
+
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnorm.numerics.arrays import Array, Block
+from jaxnorm.numerics.evidence import complete_profile, gap_moments, gap_profile, trough
+from jaxnorm.numerics.kernels import Family, Shape, matrices
+from jaxnorm.numerics.knots import choose_knots
+
+LONGEST = 100.0
+SUBDIVISIONS = 8
+# Noise variance over the variance that the kernel has within the data, which is about 1 / (1 + length²).
+LOG_RATIOS = np.linspace(np.log(1e-6), np.log(1e6), 40)
+# The rational quadratic's rungs, as alpha^(-1/2). The first is nearly the squared exponential.
+TAILS = np.linspace(0.01, 2, 5)
+
+
+class Choice(NamedTuple):
+    """Hyperparameters, with points last."""
+
+    shape: Shape
+    step: Array  # position of the length scale in `Ladder.lengths`
+    ratio: Array  # noise variance over signal variance
+    cost: Array
+
+
+class Spectra(NamedTuple):
+    """Kernels in the ladder's basis."""
+
+    matrices: Array  # (kernels, knots, knots)
+    values: Array  # (kernels, size) eigenvalues with the constant and trend projected out
+    vectors: Array  # (kernels, size, size), in rows
+    whole: Array  # (kernels, terms + size) eigenvalues before that
+
+
+class Ladder:
+    """What the search shares between points. Tables are made when first needed, under float64."""
+
+    def __init__(
+        self,
+        family: Family,
+        drivers: np.ndarray,
+        terms: np.ndarray,
+        shortest: float,
+        freedom: float,
+        knots: int,
+    ) -> None:
+        self.family, self.terms, self.freedom = family, terms, freedom
+        self.lengths = _lengths(shortest)
+        self.rungs = _grid(family, self.lengths[::SUBDIVISIONS])
+        probes = _grid(family, np.geomspace(shortest, 10, 5))
+        self.knots = choose_knots(family, drivers, probes, _shares(family, probes), knots)
+        self.basis, triangle = np.linalg.qr(np.column_stack([terms, self.knots.weights]))
+        self.term_coordinates, self.knot_coordinates = np.split(triangle, [terms.shape[1]], axis=1)
+        self.ratios = np.exp(LOG_RATIOS) / (1 + self.rungs.length[:, None] ** 2)
+        self.coarse = self._spectra(self.rungs)
+        self._used = (1 / (1 + self.ratios[..., None] / (self.coarse.whole[:, None] + 1e-300))).sum(-1)
+
+    def search(self, block: Block) -> Choice:
+        """(kinds, points) best hyperparameters for each kind of kernel."""
+        if block.complete:
+            positions, costs = complete_profile(*self._complete_tables, block.y)
+        else:
+            positions, costs = self._gap_profiles(np.asarray(block.y), np.asarray(block.mask))
+        return _summit(self.family, self.lengths, positions, costs)
+
+    @cached_property
+    def fine(self) -> Spectra:
+        """The spectra at every length scale, for a family of one kernel without a shape parameter."""
+        return jax.device_put(self._spectra(_grid(self.family, self.lengths)))
+
+    def _spectra(self, shapes: Shape) -> Spectra:
+        between = np.asarray(matrices(self.family, shapes, self.knots.inputs, self.knots.inputs))
+        whole, terms = self.knot_coordinates @ between @ self.knot_coordinates.T, self.terms.shape[1]
+        values, vectors = np.linalg.eigh(whole[:, terms:, terms:])
+        return Spectra(between, values.clip(0), vectors.swapaxes(1, 2), np.linalg.eigvalsh(whole).clip(0))
+
+    def _floors(self, count: np.ndarray) -> np.ndarray:
+        """(rungs, points) positions of the least ratio at which a fit keeps to its share of `count` epochs."""
+        # Gaps thin out the data much as more noise would.
+        shift = np.log(count / len(self.terms)) / (LOG_RATIOS[1] - LOG_RATIOS[0])
+        grid = np.arange(len(LOG_RATIOS))[::-1]
+        floors = np.stack([np.interp(self.freedom * count, used[::-1], grid) for used in self._used])
+        return (floors + shift).clip(0)
+
+    @cached_property
+    def _complete_tables(self) -> tuple[Array, ...]:
+        ratios, epochs = self.ratios[..., None], len(self.terms)
+        shrinkage = ratios / (self.coarse.values[:, None] + ratios)
+        volume = np.exp(np.log1p(self.coarse.whole[:, None] / ratios).sum(-1) / epochs)
+        floors = self._floors(np.array([epochs]))[:, 0]
+        return jax.device_put((self.basis, self.coarse.vectors, shrinkage, volume, floors))
+
+    @cached_property
+    def _factors(self) -> list[np.ndarray]:
+        """Each rung's (rank, knots) square root, without directions that the least noise would drown."""
+        values, vectors = np.linalg.eigh(self.coarse.matrices)
+        roots = (vectors * np.sqrt(values.clip(0))[:, None]).swapaxes(1, 2)[:, ::-1]
+        seen = ((roots @ self.knot_coordinates.T) ** 2).sum(-1)
+        ranks = (seen[:, ::-1].cumsum(1) > 1e-3 * self.ratios[:, :1]).sum(1).clip(8).tolist()
+        return [root[: 1 << (rank - 1).bit_length()].copy() for root, rank in zip(roots, ranks, strict=True)]
+
+    def _gap_profiles(self, y: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        factors, size, points = self._factors, len(self.knots.inputs), y.shape[1]
+        if points * size**3 <= 2**21:  # so little work that compiling for each rank would cost more
+            factors = [np.pad(factor, ((0, size - len(factor)), (0, 0))) for factor in factors]
+        floors = self._floors(mask.sum(0))
+        width = max(2**17 // size**2, 32) if jax.default_backend() == "cpu" else points
+        width, profiles = 1 << width.bit_length() - 1, []
+        for start in range(0, points, width):
+            some = np.s_[:, start : start + width]
+            moments = gap_moments(self.knots.weights, self.terms, y[some], mask[some])
+            rungs = zip(factors, self.ratios, floors[some], strict=True)
+            profiles.append(np.array([gap_profile(*rung, moments) for rung in rungs]))
+        return np.concatenate(profiles, axis=-1).swapaxes(0, 1)
+
+
+def _lengths(shortest: float) -> np.ndarray:
+    """Length scales up to `LONGEST`, closest together where the likelihood is most sharply peaked."""
+    lengths = [shortest]
+    while lengths[-1] < LONGEST or len(lengths) % SUBDIVISIONS != 1 or len(lengths) < 4 * SUBDIVISIONS:
+        lengths.append(lengths[-1] * np.exp(0.18 / SUBDIVISIONS * min(lengths[-1] + 0.3, 50) ** 0.25))
+    return np.array(lengths)
+
+
+def _tails(member: object) -> np.ndarray:
+    return TAILS if isinstance(member, str) and member == "rational_quadratic" else np.ones(1)
+
+
+def _grid(family: Family, lengths: np.ndarray) -> Shape:
+    rows = [(kind, tail**-2) for kind, member in enumerate(family.members) for tail in _tails(member)]
+    kind, alpha = (np.repeat(column, len(lengths)) for column in zip(*rows, strict=True))
+    return Shape(kind, np.tile(lengths, len(rows)), alpha)
+
+
+def _shares(family: Family, probes: Shape) -> np.ndarray:
+    """How much each probe counts in placing knots: smooth functions are the ones seen to many digits."""
+    rough = np.array([isinstance(m, str) and m == "exponential" for m in family.members])
+    return np.minimum(probes.length, 3) ** 4 * np.where(rough[probes.kind] & ~rough.all(), 1e-6, 1) + 1e-9
+
+
+def _between(values: Array, position: Array) -> Array:
+    """Each column's linear interpolation at its own position."""
+    nearness = 1 - jnp.abs(jnp.arange(len(values)).reshape((-1,) + (1,) * position.ndim) - position)
+    return (values * nearness.clip(0)).sum(0)
+
+
+@partial(jax.jit, static_argnames="family")
+def _summit(family: Family, lengths: Array, positions: Array, costs: Array) -> Choice:
+    """From each rung's best ratio to the best length scale, and then to the best shape."""
+    rungs = len(lengths) // SUBDIVISIONS + 1
+    positions, costs = (a.reshape(-1, rungs, a.shape[-1]).swapaxes(0, 1) for a in (positions, costs))
+    rung, cost = trough(costs)
+    rows = jnp.stack([rung, _between(positions, rung), cost], axis=1)
+    best = []
+    for kind, member in enumerate(family.members):
+        tails = _tails(member)
+        own, rows = rows[: len(tails)], rows[len(tails) :]
+        (rung, position, cost), tail = own[0], jnp.ones(own.shape[-1])
+        if len(tails) > 1:
+            row, cost = trough(own[:, 2])
+            rung, position = _between(own[:, 0], row), _between(own[:, 1], row)
+            tail = tails[0] + row * (tails[1] - tails[0])
+        step = jnp.round(rung * SUBDIVISIONS).astype(int)
+        ratio = jnp.exp(LOG_RATIOS[0] + position * (LOG_RATIOS[1] - LOG_RATIOS[0])) / (1 + lengths[step] ** 2)
+        best.append(Choice(Shape(jnp.full_like(step, kind), lengths[step], tail**-2), step, ratio, cost))
+    return jax.tree.map(lambda *kinds: jnp.stack(kinds), *best)
