@@ -1,0 +1,1 @@
+"""The report for engineers, and its figures."""

@@ -1,0 +1,71 @@
+"""What an analysis hands to the figures and the report. Its size is bounded, however many points there are."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from jaxnorm.io.layout import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Detail:
+    """One point's whole record, or that of the movement which the points share.
+
+    Attributes:
+        name: The point; None for shared movement.
+        series: A row per epoch. A point has `measured`, `environmental` (all that was removed, with the
+            constant), `normalized`, `residuals`, `chart` (the detector's statistic over its limit, so that 1
+            raises an alarm; NaN where not monitored) and, with drivers, `temperature` and `thermal` (the
+            measurement less its trend, changes, lag and other effects: what to plot against temperature).
+            Shared movement has `normalized` (the median point's) and `chart`.
+        response: Indexed by temperature, the steady `response` with its 95% `low` and `high`, on the scale
+            of `thermal`; None without drivers.
+        alarms: Its rows of the alarms table.
+    """
+
+    name: Any
+    series: pd.DataFrame
+    response: pd.DataFrame | None
+    alarms: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """The outcome of `analyze` or `monitor`.
+
+    Attributes:
+        layout: The input's name, unit and coordinate columns.
+        epochs: The whole record.
+        drivers: Their names, temperature first.
+        method: The normalizer's name.
+        baseline_until: The last epoch of the baseline; None if the whole record was searched.
+        new_since: The first epoch that `monitor` added; None after `analyze`.
+        false_alarm_rate: Per point and year.
+        expected_false_alarms: How many alarms to expect if nothing has changed.
+        counts: Over all points: `points`, `missing` values, and how many points have each `status`,
+            `verdict` and `reason`, under keys such as `status:ok`.
+        sample: Rows of the points table, with the input's attributes: all of them, or a random sample.
+        alarmed: The same for points with an alarm, or for those with the strongest evidence.
+        alarms: All of them, strongest evidence first.
+        notes: Sentences on what the run understood and left out.
+        details: Gives a `Detail` for each of some points. One call for many is much faster than many calls.
+        shared: The `Detail` of shared movement, where there are enough points to have any.
+    """
+
+    layout: Layout
+    epochs: pd.DatetimeIndex
+    drivers: tuple[str, ...]
+    method: str
+    baseline_until: pd.Timestamp | None
+    new_since: pd.Timestamp | None
+    false_alarm_rate: float
+    expected_false_alarms: float
+    counts: dict[str, int]
+    sample: pd.DataFrame
+    alarmed: pd.DataFrame
+    alarms: pd.DataFrame
+    notes: tuple[str, ...]
+    details: Callable[[Sequence[Any]], list[Detail]]
+    shared: Detail | None
