@@ -1,0 +1,41 @@
+"""Which points get a place in the figures and tables, where there is no room for all."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxnorm.report.content import Findings
+
+ALL_DRAWN = 24
+EXAMPLES = 6
+
+
+def alarmed_points(findings: Findings) -> list[Any]:
+    """The points of `findings.alarmed`, strongest evidence first."""
+    ranked = findings.alarms.loc[findings.alarms["scope"] == "point", "point"].drop_duplicates()
+    return ranked[ranked.isin(findings.alarmed.index)].tolist()
+
+
+def examples(findings: Findings, count: int) -> list[Any]:
+    """Up to half from the strongest alarms; the others evenly from the best to the worst explained."""
+    alarmed = alarmed_points(findings)
+    first = alarmed[: count // 2]
+    others = findings.sample[findings.sample["status"] == "ok"].drop(first, errors="ignore")
+    if "r2_heldout" in others:
+        others = others.sort_values("r2_heldout", ascending=False, kind="stable")
+    wanted = min(count - len(first), len(others))
+    return first + others.index[np.linspace(0, len(others), wanted, endpoint=False).astype(int)].tolist()
+
+
+def drawn_points(findings: Findings) -> list[Any]:
+    """Every point of a small structure that has a result, else some examples."""
+    if findings.counts["points"] > ALL_DRAWN:
+        return examples(findings, EXAMPLES)
+    return findings.sample.index[findings.sample["status"] == "ok"].tolist()
+
+
+def rows_of(findings: Findings, points: list[Any]) -> pd.DataFrame:
+    """Some points' rows of the points table."""
+    table = pd.concat([findings.sample, findings.alarmed]) if len(findings.alarmed) else findings.sample
+    return table[~table.index.duplicated()].loc[points]

@@ -1,0 +1,112 @@
+"""Figures against time: measured and normalized series, and an alarm with its control chart."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from jaxnorm.report.canvas import BLUE, GREY, INK, ORANGE, PALE, RED, Sheet, sheet, styled
+from jaxnorm.report.content import Detail, Findings
+from jaxnorm.report.spelling import name, unit, with_unit
+
+COLUMNS = 700  # about one for each pixel of a panel
+LEFT, RIGHT, PANEL = 0.75, 5.2, 3.7  # inches
+
+
+@styled()
+def series_figure(findings: Findings, details: Sequence[Detail]) -> Sheet:
+    """A row for each point: measured with its environmental part, then normalized on the same scale."""
+    row = 2.4 if len(details) <= 2 else 1.4
+    figure, entries = sheet(0.45 + row * len(details)), {}
+    if not details:
+        figure.text(0.5, 0.5, "No point could be analysed.", ha="center", va="center")
+        return figure
+    for place, detail in enumerate(details):
+        top, series = 0.55 + row * place, detail.series
+        before, after = (figure.panel(left, top, PANEL, row - 0.52) for left in (LEFT, RIGHT))
+        entries["Measured"] = trace(before, series["measured"], INK)
+        entries["Environmental part"] = trace(before, series["environmental"], ORANGE, dots=False)
+        entries["Normalized"] = trace(after, series["normalized"], BLUE)
+        entries |= _onsets(after, detail)
+        height = max(np.ptp(axes.get_ylim()) for axes in (before, after))
+        for axes in (before, after):
+            entries |= time_axis(axes, findings)
+            middle = np.mean(axes.get_ylim())
+            axes.set_ylim(middle - height / 2, middle + height / 2)
+        before.set(title=name(detail.name, 40), ylabel=unit(findings))
+        after.set_title("normalized", weight="normal")
+    figure.key(entries)
+    return figure
+
+
+@styled()
+def alarm_figure(findings: Findings, detail: Detail) -> Sheet:
+    """The normalized series beside the control chart."""
+    figure, series = sheet(2.55), detail.series
+    level, chart = (figure.panel(left, 0.55, PANEL, 1.7) for left in (LEFT, RIGHT))
+    entries = {"Normalized": trace(level, series["normalized"], BLUE)}
+    if "residuals" in series:
+        usual = series["normalized"] - series["residuals"]
+        entries["Expected"] = trace(level, usual, INK, dots=False)
+    entries |= _onsets(level, detail)
+    trace(chart, series["chart"], INK)
+    entries["Alarm limit"] = chart.axhline(1, color=RED, linewidth=0.9)
+    if len(detail.alarms):
+        signals = series["chart"].reindex(pd.DatetimeIndex(detail.alarms["detected"])).fillna(1)
+        (entries["First signal"],) = chart.plot(_days(signals), signals.to_numpy(), "o", color=RED, ms=5)
+    chart.set_ylim(min(0, chart.get_ylim()[0]), max(1.25, chart.get_ylim()[1]))
+    entries |= time_axis(level, findings) | time_axis(chart, findings)
+    title = "Shared by the points" if detail.name is None else name(detail.name, 40)
+    level.set(title=title, ylabel=with_unit(findings, "Normalized"))
+    chart.set(title="Control chart", ylabel="Statistic / limit")
+    figure.key(entries)
+    return figure
+
+
+def trace(axes: Axes, values: pd.Series, colour: str, dots: bool = True) -> Line2D:
+    """A series as a line that breaks at long gaps and keeps every peak of a long record."""
+    values = values[np.isfinite(values.to_numpy(float))]
+    x, y = _days(values), values.to_numpy(float)
+    if len(x) > 2 * COLUMNS:
+        columns = pd.Series(y).groupby(((x - x[0]) / np.ptp(x) * COLUMNS).astype(int))
+        kept = np.union1d(columns.idxmin(), columns.idxmax())
+        x, y = x[kept], y[kept]
+    few = len(x) <= 150
+    if len(x) > 2:
+        gaps = 1 + np.flatnonzero(np.diff(x) > max(5 * np.median(np.diff(x)), np.ptp(x) / 50))
+        x, y = np.insert(x, gaps, x[gaps]), np.insert(y, gaps, np.nan)
+    marker = "o" if dots and few else ""
+    return axes.plot(x, y, color=colour, linewidth=0.9 if few else 0.7, marker=marker, markersize=1.8)[0]
+
+
+def time_axis(axes: Axes, findings: Findings) -> dict[str, Any]:
+    """Dates over the whole record, with the baseline shaded. Gives the legend's entries."""
+    first, last = dates.date2num(findings.epochs[[0, -1]].to_numpy())
+    margin = (last - first) / 80 or 1
+    locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+    axes.xaxis.set_major_locator(locator)
+    formatter = dates.ConciseDateFormatter(locator, show_offset=last - first < 365)
+    axes.xaxis.set_major_formatter(formatter)
+    axes.set_xlim(first - margin, last + margin)
+    entries: dict[str, Any] = {}
+    if findings.baseline_until is not None:
+        until = dates.date2num(findings.baseline_until)
+        entries["Baseline"] = axes.axvspan(first - margin, until, color=PALE, linewidth=0, zorder=0)
+    if findings.new_since is not None:
+        since = dates.date2num(findings.new_since)
+        entries["First new epoch"] = axes.axvline(since, color=GREY, linestyle=":")
+    return entries
+
+
+def _onsets(axes: Axes, detail: Detail) -> dict[str, Any]:
+    onsets = dates.date2num(pd.DatetimeIndex(detail.alarms["onset"]).dropna().to_numpy())
+    lines = [axes.axvline(onset, color=RED, linestyle="--", linewidth=0.9) for onset in onsets]
+    return {"Onset of a change": lines[0]} if lines else {}
+
+
+def _days(values: pd.Series) -> np.ndarray:
+    return dates.date2num(values.index.to_numpy())

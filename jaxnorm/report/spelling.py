@@ -1,0 +1,63 @@
+"""How numbers, dates and names are spelled for readers."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from jaxnorm.io import has_time_of_day, printable
+from jaxnorm.report.content import Findings
+
+NONE = "–"
+
+
+def number(value: float, digits: int = 2, signed: bool = False) -> str:
+    """`value` to some significant digits, without an exponent where that stays short."""
+    if pd.isna(value) or math.isinf(value):
+        return NONE
+    if value == 0:
+        return "0"
+    sign = "+" if signed else ""
+    rounded = f"{value:{sign}.{digits - 1}e}"
+    power = int(rounded.partition("e")[2])
+    return f"{value:{sign},.{max(0, digits - 1 - power)}f}" if -6 < power < 9 else rounded
+
+
+def unit(findings: Findings, per: str = "") -> str:
+    """ "mm" or "mm/year"; "" or "per year" where the input's unit is unknown."""
+    known = printable(findings.layout.unit or "")
+    if not per:
+        return known
+    return f"{known}/{per}" if known else f"per {per}"
+
+
+def amount(findings: Findings, value: float, per: str = "", signed: bool = False) -> str:
+    return f"{number(value, signed=signed)} {unit(findings, per)}".strip()
+
+
+def with_unit(findings: Findings, label: str, per: str = "") -> str:
+    """A heading such as "Velocity (mm/year)"."""
+    return f"{label} ({unit(findings, per)})" if unit(findings, per) else label
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def date(findings: Findings, time: Any) -> str:
+    """An epoch, with its time of day only where a day holds several."""
+    if pd.isna(time):
+        return NONE
+    start = findings.epochs[:200]
+    timed = has_time_of_day(start) and start.normalize().has_duplicates
+    return pd.Timestamp(time).strftime("%Y-%m-%d %H:%M" if timed else "%Y-%m-%d")
+
+
+def name(point: Any, longest: int = 60) -> str:
+    """A user's name for something. A long one loses its middle, as names often differ only at the end."""
+    text = printable(point)
+    return text if len(text) <= longest else f"{text[: longest // 2 - 1]}...{text[2 - longest // 2 :]}"

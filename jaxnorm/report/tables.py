@@ -1,0 +1,113 @@
+"""The report's tables, as text."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from jaxnorm.io import printable
+from jaxnorm.report import selection, words
+from jaxnorm.report.content import Findings
+from jaxnorm.report.spelling import NONE, date, name, number, with_unit
+
+ALL_LISTED = 60
+LISTED = 20
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    cells: list[str]
+    numeric: bool = False
+
+
+def alarm_table(findings: Findings) -> list[Column]:
+    """The alarms with the strongest evidence."""
+    alarms = findings.alarms
+    rows = list((alarms if len(alarms) <= ALL_LISTED else alarms[:LISTED]).itertuples())
+    columns = [
+        Column("Rank", [str(rank) for rank in range(1, len(rows) + 1)], numeric=True),
+        Column("Where", [words.place(row) for row in rows]),
+        Column("Kind", [row.kind for row in rows]),
+        Column("Size", [words.size(findings, row) for row in rows], numeric=True),
+        Column("Onset", [date(findings, row.onset) for row in rows], numeric=True),
+        Column("First signal", [date(findings, row.detected) for row in rows], numeric=True),
+        Column("q-value", [_q_value(row.q_value) for row in rows], numeric=True),
+        Column("Evidence", [words.evidence(row.q_value) for row in rows]),
+    ]
+    if findings.new_since is not None:
+        columns.append(Column("New", ["new" if row.detected >= findings.new_since else "" for row in rows]))
+    return columns
+
+
+def listed_points(findings: Findings) -> pd.DataFrame:
+    """Every point of a small structure, else some examples."""
+    if findings.counts["points"] <= ALL_LISTED:
+        return findings.sample
+    return selection.rows_of(findings, selection.examples(findings, LISTED))
+
+
+def sufficiency_table(points: pd.DataFrame) -> list[Column]:
+    scores = {"pearson": "Pearson", "spearman": "Spearman", "mic": "MIC", "r2": "R² fitted"}
+    scores["r2_heldout"] = "R² held out"
+    columns = [_names(points)]
+    for column, heading in scores.items():
+        columns += _column(points, column, heading, "{:.2f}".format, numeric=True)
+    return columns + _column(points, "verdict", "Verdict") + _column(points, "reason", "Reason")
+
+
+def reason_table(findings: Findings) -> list[Column]:
+    """How many of all the points have each reason for their verdict."""
+    reasons, total = words.tally(findings, "reason"), findings.counts["points"]
+    return [
+        Column("Reason for the verdict", [printable(reason) for reason in reasons]),
+        Column("Points", [f"{count:,}" for count in reasons.values()], numeric=True),
+        Column("Share", [f"{count / total:.1%}" for count in reasons.values()], numeric=True),
+    ]
+
+
+def estimate_table(findings: Findings, points: pd.DataFrame) -> list[Column]:
+    """Each point's estimates with their intervals, and what the model chose."""
+    columns = [
+        _names(points),
+        *_estimate(points, "thermal_coefficient", with_unit(findings, "Thermal coefficient", "°C")),
+        *_estimate(points, "velocity", with_unit(findings, "Velocity", "year")),
+        *_column(points, "response", "Response"),
+        *_column(points, "lag_days", "Lag (days)", number, numeric=True),
+    ]
+    if len(findings.drivers) > 1:
+        columns += _column(points, "drivers", "Drivers used")
+    if (points["status"] != "ok").any():
+        columns += _column(points, "status", "Left out for", lambda s: "" if s == "ok" else words.cause(s))
+    return columns
+
+
+def _names(points: pd.DataFrame) -> Column:
+    return Column("Point", [name(point) for point in points.index])
+
+
+def _column(
+    points: pd.DataFrame,
+    column: str,
+    heading: str,
+    spell: Callable[[Any], str] = printable,
+    numeric: bool = False,
+) -> list[Column]:
+    """One column, or none where the method leaves it empty."""
+    if column not in points or points[column].isna().all():
+        return []
+    return [Column(heading, [NONE if pd.isna(cell) else spell(cell) for cell in points[column]], numeric)]
+
+
+def _estimate(points: pd.DataFrame, column: str, heading: str) -> list[Column]:
+    estimates = _column(points, column, heading, lambda value: number(value, signed=True), numeric=True)
+    bounds = points.reindex(columns=[f"{column}_low", f"{column}_high"]).to_numpy(float)
+    if pd.isna(bounds).all():
+        return estimates
+    cells = [NONE if pd.isna(low) else f"{number(low)} to {number(high)}" for low, high in bounds]
+    return [*estimates, Column("95% interval", cells, numeric=True)]
+
+
+def _q_value(q_value: float) -> str:
+    return "< 0.001" if q_value < 0.001 else number(q_value)
