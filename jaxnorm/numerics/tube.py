@@ -1,0 +1,178 @@
+"""Regression with the ε-insensitive loss, for many points on shared features.
+
+    minimize  |w|² / 2 + C Σ max(0, |y - f| - ε)  over the observed epochs,  with  f = F w + line
+
+Peaceman-Rachford splitting alternates between a ridge fit, which is two matrix products in the features'
+singular basis, and the loss, which acts on each value alone. Each round averages its steps toward its
+start (Halpern's iteration) and then rebalances the step size, after Chen, Sun, Yuan, Zhang and Zhao,
+"HPR-LP: An implementation of an HPR method for solving linear programming", arXiv:2408.12179.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxnorm.numerics.arrays import Array
+
+# The root-mean-square violation of the optimality conditions can move the fit by about C times the largest
+# prior variance as much. It must be small enough for ACCURACY standard deviations, within TOLERANCES.
+ACCURACY = 5e-4
+TOLERANCES = 3e-6, 2e-5
+FIRST_STEP = 1.0
+SHORTEST_ROUND = 12
+# Problems that iterate together stay in a CPU's cache up to this many values.
+CPU_LANE_VALUES = 2**13
+
+
+class Basis(NamedTuple):
+    """Orthonormal vectors, and the prior variance along each: infinite along the level and the trend."""
+
+    vectors: Array  # (epochs, rank)
+    variances: Array  # (rank,)
+
+
+class Problem(NamedTuple):
+    """Series and their settings. The last axis runs over problems."""
+
+    y: Array  # (epochs, problems)
+    mask: Array  # (epochs, problems or 1)
+    C: Array
+    epsilon: Array
+
+
+class Iterate(NamedTuple):
+    """On the way to each problem's solution."""
+
+    fitted: Array  # (epochs, problems)
+    dual: Array  # (epochs, problems) the multipliers over C, from -1 to 1; zero inside the tube
+    step: Array  # (problems,)
+    violation: Array  # (problems,) as a multiple of the tolerance
+
+
+def solve(basis: Basis, problem: Problem, wanted: Array, most_steps: Array) -> Iterate:
+    """Iterate each `wanted` problem until its `violation` is at most one, for at most `most_steps`."""
+    epochs, problems = problem.y.shape
+    lanes = _lanes(epochs, problems)
+
+    def unsolved(iterate: Iterate) -> Array:
+        return wanted & (iterate.violation > 1)
+
+    def one_round(carry: tuple[Array, Iterate]) -> tuple[Array, Iterate]:
+        spent, iterate = carry
+        steps = jnp.minimum(SHORTEST_ROUND + spent // 6, most_steps - spent)
+        # A few problems take ten times as long as most, so the solved ones drop out.
+        queue = jnp.flatnonzero(unsolved(iterate), size=problems + lanes, fill_value=problems)
+
+        def run_lanes(batch: Array, iterate: Iterate) -> Iterate:
+            which = jax.lax.dynamic_slice_in_dim(queue, batch * lanes, lanes)
+            part = jax.tree.map(lambda array: _columns(array, which), (problem, iterate))
+            new = _round(basis, *part, steps)
+            return jax.tree.map(lambda whole, part: whole.at[..., which].set(part, mode="drop"), iterate, new)
+
+        return spent + steps, jax.lax.fori_loop(0, -(-unsolved(iterate).sum() // lanes), run_lanes, iterate)
+
+    return jax.lax.while_loop(
+        lambda carry: unsolved(carry[1]).any() & (carry[0] < most_steps), one_round, (0, _start(problem))
+    )[1]
+
+
+@jax.jit
+def validate(basis: Basis, problem: Problem, held: Array, rounds: Array) -> Array:
+    """(epochs, points) residuals at the epochs that each of the (folds, epochs) rows of `held` leaves out.
+
+    `C` and `epsilon` are (folds, points). Each fold starts afresh, and stops after a few `rounds`: the
+    score needs far less accuracy than the model does.
+    """
+    basis, problem, held = jax.tree.map(lambda array: array.astype(jnp.float32), (basis, problem, held))
+    epochs, points = problem.y.shape
+    lanes = _lanes(epochs, points)
+
+    def run_lanes(batch: Array, residuals: Array) -> Array:
+        y, mask, C, epsilon = (
+            jax.lax.dynamic_slice_in_dim(a, batch * lanes, min(lanes, a.shape[1]), 1) for a in problem
+        )
+
+        def add_fold(fold: Array, total: Array) -> Array:
+            out = held[fold][:, None]
+            rest = Problem(y, mask * (1 - out), C[fold], epsilon[fold])
+            end = jax.lax.fori_loop(
+                0, rounds, lambda _, old: _round(basis, rest, old, SHORTEST_ROUND), _start(rest)
+            )
+            return total + out * mask * (y - end.fitted)
+
+        part = jax.lax.fori_loop(0, len(held), add_fold, jnp.zeros_like(y))
+        return jax.lax.dynamic_update_slice_in_dim(residuals, part, batch * lanes, -1)
+
+    return jax.lax.fori_loop(0, -(-points // lanes), run_lanes, jnp.zeros_like(problem.y))
+
+
+def middle_level(residuals: Array, mask: Array, epsilon: Array) -> Array:
+    """The shift to the middle of the optimal levels, where they form an interval near zero, as in libsvm."""
+    edges = jnp.where(mask > 0, jnp.stack([residuals - epsilon, residuals + epsilon]), jnp.nan)
+    shift = jnp.zeros_like(epsilon)
+    # The loss is flat wherever as many of the tube's edges lie below as above.
+    for probe in (-ACCURACY, ACCURACY):
+        below, above = edges <= probe, edges > probe
+        middle = (
+            edges.max((0, 1), where=below, initial=-1e9) + edges.min((0, 1), where=above, initial=1e9)
+        ) / 2
+        shift = jnp.where(below.sum((0, 1)) == mask.sum(0), middle, shift)
+    return shift
+
+
+def _lanes(epochs: int, problems: int) -> int:
+    if jax.default_backend() != "cpu":
+        return problems
+    return min(problems, 1 << max(CPU_LANE_VALUES // epochs, 32).bit_length() - 1)
+
+
+def _columns(array: Array, which: Array) -> Array:
+    return array if array.shape[-1] == 1 else jnp.take(array, which, -1, mode="clip")
+
+
+def _start(problem: Problem) -> Iterate:
+    ones = jnp.ones_like(problem.C)
+    return Iterate(problem.y * problem.mask, 0 * problem.y, FIRST_STEP * ones, jnp.inf * ones)
+
+
+def _reflect(vectors: Array, gain: Array, target: Array) -> Array:
+    """Twice the ridge fit to `target`, less `target`."""
+    scores = jnp.matmul(vectors.T, target, precision="highest")
+    return jnp.matmul(vectors, 2 * gain * scores, precision="highest") - target
+
+
+def _force(residual: Array, epsilon: Array, limit: Array) -> Array:
+    """How far the loss pulls a fitted value toward the tube."""
+    return jnp.clip(residual - jnp.clip(residual, -epsilon, epsilon), -limit, limit)
+
+
+def _round(basis: Basis, problem: Problem, old: Iterate, steps: Array) -> Iterate:
+    step, gain = old.step, 1 / (1 + old.step / (problem.C * basis.variances[:, None]))
+    anchor = old.fitted - step * old.dual
+    # Steps are taken relative to the anchor. They shrink as it converges, so float32 is enough for them.
+    shift = _reflect(basis.vectors, gain, anchor) - anchor
+    vectors, gain, shift, residual, epsilon, limit = (
+        array.astype(jnp.float32)
+        for array in (basis.vectors, gain, shift, problem.y - anchor, problem.epsilon, step * problem.mask)
+    )
+
+    def advance(done: Array, target: Array) -> Array:
+        # The last steps are not averaged, which cancels the lag of the averages.
+        share = jnp.where(done < steps - 2, (done + 1) / (done + 2), 1).astype(jnp.float32)
+        state = share * (shift + _reflect(vectors, gain, target))
+        return state + 2 * _force(residual - state, epsilon, limit)
+
+    target = jax.lax.fori_loop(0, steps - 1, advance, 2 * _force(residual, epsilon, limit))
+    state = shift + _reflect(vectors, gain, target)
+    force = _force(residual - state, epsilon, limit)
+    fitted, dual = anchor + (state + force), force / step
+    moved, turned, violation, size = (
+        jnp.sqrt((change**2).mean(0))
+        for change in (fitted - old.fitted, dual - old.dual, (state - target) / 2 + force, force)
+    )
+    rounding = 2e-7 * steps * size + 1e-9
+    balanced = step * jnp.sqrt(jnp.clip((moved + rounding) / (step * turned + rounding), 1 / 16, 16))
+    flatness = problem.C * jnp.where(jnp.isinf(basis.variances), 0, basis.variances).max()
+    allowed = jnp.clip(ACCURACY / flatness, *TOLERANCES) * jnp.maximum(jnp.clip(step, 0.03, 1), size)
+    return Iterate(fitted, dual, jnp.clip(balanced, 1e-4, 1e6), violation / allowed)
