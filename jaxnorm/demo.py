@@ -27,7 +27,7 @@ def write_inputs(folder: str | Path) -> dict[str, Any]:
     names = pd.Index([f"Pier {number}" for number in range(1, PIERS + 1)], name="point")
     measured = scene.with_step(STEP, ONSET, scene.displacement.columns[names == DAMAGED]).displacement
     series = (measured - measured.iloc[0]).round(1).T.set_axis(names)
-    series.columns = measured.index.strftime("%Y-%m-%d")
+    series.columns = measured.index.strftime("%Y-%m-%d (mm)")
     along = np.arange(PIERS)
     places = pd.DataFrame({"longitude": 8 + 0.0008 * along, "latitude": 50 + 0.00005 * along}, names)
     paths = {
