@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxnorm.correlation.ranks import Pairs, Ranks, run_starts, sort_pairs
+from jaxnorm.correlation.ranks import Pairs, run_starts, sort_pairs
 from jaxnorm.numerics.association import inversions_within
 
 # Up to this many samples, comparing every pair is the fastest way to count.
@@ -11,24 +11,25 @@ LONGEST_RUN = 512
 
 def tau_b(pairs: Pairs) -> np.ndarray:
     """(concordant - discordant) / sqrt(pairs not tied in x * pairs not tied in y)."""
-    x, y = sort_pairs(pairs.x.below, pairs.y.below)
+    x_ranks, y_ranks = pairs.below()
+    x, y = sort_pairs(x_ranks, y_ranks)
     position = np.arange(x.shape[1], dtype=np.int32)
-    gaps, total = x.shape[1] - pairs.count, pairs.count * (pairs.count - 1) / 2
+    gaps, total = x.shape[1] - pairs.count, pairs.count * (pairs.count - 1.0) / 2
 
     def tied(starts: np.ndarray) -> np.ndarray:
-        return position.sum(dtype=np.int64) - starts.sum(1, dtype=np.int64) - gaps * (gaps - 1) / 2
+        return position.sum(dtype=np.int64) - starts.sum(1, dtype=np.int64) - gaps * (gaps - 1.0) / 2
 
-    x_tied, y_tied = tied(x), tied(pairs.y.below)
+    x_tied, y_tied = tied(x), tied(y)
     both_tied = tied(run_starts((x[:, 1:] == x[:, :-1]) & (y[:, 1:] == y[:, :-1])))
     score = total - x_tied - y_tied + both_tied - 2 * _inversions(y)
     untied = (total - x_tied) * (total - y_tied)
     return score / np.sqrt(np.where(untied > 0, untied, np.nan))
 
 
-def tie_sums(ranks: Ranks, observed: np.ndarray) -> np.ndarray:
-    """(2, points) sums of t(t - 1) and of t(t - 1)(t - 2) over ties of t samples."""
-    others = (ranks.through - ranks.below - 1.0) * observed
-    return np.stack([others.sum(1), (others * (others - 1)).sum(1)])
+def tie_sums(pairs: Pairs) -> np.ndarray:
+    """(2, 2, points) sums of t(t - 1) and of t(t - 1)(t - 2) over ties of t samples, in x and then in y."""
+    others = (np.subtract(pairs.through(), pairs.below()) - 1.0) * pairs.observed
+    return np.stack([others.sum(2), np.vecdot(others, others - 1)], axis=1)
 
 
 def _inversions(ranks: np.ndarray) -> np.ndarray:

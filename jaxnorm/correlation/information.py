@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxnorm.core.blocks import block_width, map_blocks
-from jaxnorm.correlation.ranks import Pairs, rank_pairs, sort_pairs
+from jaxnorm.correlation.ranks import Pairs, sort_pairs
 from jaxnorm.errors import InputError
 from jaxnorm.numerics.mic import most_cells, oriented_mic
 
@@ -18,19 +18,20 @@ def maximal_information(x: np.ndarray, values: np.ndarray) -> np.ndarray:
     samples, points = values.shape
     if samples > MOST_SAMPLES:
         raise InputError(
-            f"MIC takes at most {MOST_SAMPLES:,} epochs, not {samples:,}. Resample the record, or leave MIC out."
+            f"MIC takes at most {MOST_SAMPLES:,} epochs, not {samples:,}. Resample, or leave MIC out."
         )
-    # A point's search keeps about 4 B^2 numbers, more than its samples, and is slow enough to share out early.
+    # A point's search keeps about 4 B^2 numbers, and is slow enough to share even few points among cores.
     width = block_width(max(most_cells(samples), 32) ** 2, max(points // 2, 1), 2 if samples > 2000 else None)
-    return map_blocks(lambda block: _search(rank_pairs(x, block)), values, width)
+    return map_blocks(lambda block: _search(Pairs(x, block)), values, width)
 
 
 def _search(pairs: Pairs) -> np.ndarray:
     points, samples = pairs.observed.shape
-    x_sorted, y_by_x = sort_pairs(pairs.x.below, pairs.y.below)
-    y_sorted, x_by_y = sort_pairs(pairs.y.below, pairs.x.below)
+    x, y = pairs.below()
+    x_sorted, y_by_x = sort_pairs(x, y)
+    y_sorted, x_by_y = sort_pairs(y, x)
     length = max(32, samples + -samples % (1 << max(samples.bit_length() - 4, 3)))  # few compiled lengths
-    count = np.tile(pairs.count, 2).astype(np.int32)
+    count = np.tile(pairs.count, 2)
 
     def both_ways(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         joined = np.empty((length, 2 * points), np.int32)

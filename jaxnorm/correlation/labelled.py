@@ -58,7 +58,7 @@ def mic(x: Any, Y: Any) -> Any:
 def correlate(
     displacement: Any, environment: Any, *, driver: Any = None, measures: Sequence[str] = MEASURES
 ) -> pd.DataFrame:
-    """A row per point, with `pearson`, `spearman`, `kendall`, `mic` and their p-values, `pearson_p` and so on.
+    """A row per point, with `pearson`, `spearman`, `kendall`, `mic` and p-values, `pearson_p` and so on.
 
     The p-values assume independent epochs; under autocorrelation they are too small.
 

@@ -1,21 +1,20 @@
 """The four coefficients on aligned arrays, block by block."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from jaxnorm.core.blocks import block_width, map_blocks
 from jaxnorm.correlation.concordance import tau_b
 from jaxnorm.correlation.information import maximal_information
-from jaxnorm.correlation.ranks import Pairs, rank_pairs
-from jaxnorm.numerics.association import product_moment
+from jaxnorm.correlation.ranks import Pairs
+from jaxnorm.numerics.arrays import Array, Arrays
+from jaxnorm.numerics.association import cosine, product_moment
 
 MEASURES = ("pearson", "spearman", "kendall", "mic")
 
 
-def coefficients(
-    x: np.ndarray, values: np.ndarray, measures: Sequence[str] = MEASURES
-) -> dict[str, np.ndarray]:
+def coefficients(x: np.ndarray, values: np.ndarray, measures: Sequence[str] = MEASURES) -> Arrays:
     """Each of `measures` between `x` (epochs,) and every column of `values` (epochs, points).
 
     An epoch counts for a point where both are finite.
@@ -23,19 +22,21 @@ def coefficients(
     x, values = known_epochs(x, values)
     if len(x) < 2:
         return {name: np.full(values.shape[1], np.nan) for name in measures}
+    width = block_width(*values.shape)
+    found = {"mic": maximal_information(x, values)} if "mic" in measures else {}
+    if "pearson" in measures:
+        powers = np.vander(x - x.mean(), 3, increasing=True).T.copy()
+        found["pearson"] = map_blocks(
+            lambda block: product_moment(powers, block, _any_observed(block)), values, width
+        )
+    ranked = {name: measure for name, measure in (("spearman", _rho), ("kendall", tau_b)) if name in measures}
 
-    def measure(block: np.ndarray) -> dict[str, np.ndarray]:
-        ranked = [name for name in quick if name != "pearson"]
-        found = {"pearson": product_moment(x[:, None], block)} if "pearson" in quick else {}
-        if ranked:
-            pairs = rank_pairs(x, block)
-            found |= {name: _OF_RANKS[name](pairs) for name in ranked}
-        return found
+    def from_ranks(block: np.ndarray) -> Arrays:
+        pairs = Pairs(x, block)
+        return {name: measure(pairs) for name, measure in ranked.items()}
 
-    quick = [name for name in measures if name != "mic"]
-    found = map_blocks(measure, values, block_width(*values.shape)) if quick else {}
-    if "mic" in measures:
-        found["mic"] = maximal_information(x, values)
+    if ranked:
+        found |= map_blocks(from_ranks, values, width)
     return {name: found[name] for name in measures}
 
 
@@ -46,12 +47,14 @@ def known_epochs(x: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndar
     return (x, values) if known.all() else (x[known], values[known])
 
 
-def _rho(pairs: Pairs) -> np.ndarray:
-    # Midranks have a known mean, and sums of their products are exact in float64 up to 200,000 samples.
-    center = pairs.count[:, None].astype(np.int32)
-    x, y = (((ranks.middle - center) * pairs.observed).astype(float) for ranks in (pairs.x, pairs.y))
-    spread = np.vecdot(x, x) * np.vecdot(y, y)
-    return np.clip(np.vecdot(x, y) / np.sqrt(np.where(spread > 0, spread, np.nan)), -1, 1)
+def _any_observed(block: np.ndarray) -> np.ndarray:
+    first = block[0].copy()
+    late = np.flatnonzero(~np.isfinite(first))
+    first[late] = block[np.isfinite(block[:, late]).argmax(0), late]
+    return first
 
 
-_OF_RANKS: dict[str, Callable[[Pairs], np.ndarray]] = {"spearman": _rho, "kendall": tau_b}
+def _rho(pairs: Pairs) -> Array:
+    # Twice a midrank is below + through + 1, and has the mean count + 1.
+    bounds = zip(pairs.below(), pairs.through(), strict=True)
+    return cosine(*((below + through - pairs.count[:, None]) * pairs.observed for below, through in bounds))

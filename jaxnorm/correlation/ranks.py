@@ -3,44 +3,44 @@
 Here each point is a row, so that its samples lie together in memory.
 """
 
-from typing import NamedTuple
+from typing import Literal
 
 import numpy as np
 
 
-class Ranks(NamedTuple):
-    """For each sample, how many are smaller and how many are no larger. Gaps tie above everything else."""
+class Pairs:
+    """A finite driver `x` (samples,) and `values` (samples, points), ranked among each point's samples.
 
-    below: np.ndarray  # (points or 1, samples)
-    through: np.ndarray
+    Every point's samples are put in the order of its own values. Gaps come last, tied in both variables.
+    """
 
-    @property
-    def middle(self) -> np.ndarray:
-        """Twice the midrank, less one."""
-        return self.below + self.through
+    def __init__(self, x: np.ndarray, values: np.ndarray) -> None:
+        y = np.array(values.T, order="C")
+        self._x, self._known = x, np.isfinite(y)
+        self._complete = self._known.all()
+        if not self._complete:
+            y[~self._known] = np.inf
+        self._order = np.argsort(y, axis=1)
+        y.sort(axis=1)
+        self._repeats = y[:, 1:] == y[:, :-1]
+        self.count = self._known.sum(1, dtype=np.int32)
+        self.observed = np.arange(len(x), dtype=np.int32) < self.count[:, None]
 
+    def below(self) -> tuple[np.ndarray, np.ndarray]:
+        """How many of the point's samples are smaller than each one, in x and in y."""
+        return self._x_ranks("left"), run_starts(self._repeats)
 
-class Pairs(NamedTuple):
-    """The driver and some points, both ranked among the samples that each point has."""
+    def through(self) -> tuple[np.ndarray, np.ndarray]:
+        """How many are no larger, at the observed samples."""
+        return self._x_ranks("right"), len(self._x) - run_starts(self._repeats[:, ::-1])[:, ::-1]
 
-    x: Ranks
-    y: Ranks
-    observed: np.ndarray  # (points, samples)
-    count: np.ndarray  # (points,)
-
-
-def rank_pairs(x: np.ndarray, values: np.ndarray) -> Pairs:
-    """Rank finite `x` (samples,) and `values` (samples, points), whose other entries are gaps."""
-    y = np.array(values.T, order="C")
-    observed = np.isfinite(y)
-    count, driver = observed.sum(1), _rank(x[None])
-    if not observed.all():
-        y[~observed] = np.inf
-        seen = np.zeros((len(y), len(x) + 1), np.int32)
-        np.cumsum(observed[:, np.argsort(x)], axis=1, out=seen[:, 1:])
-        below, through = (seen.take(bound[0], axis=1) for bound in driver)
-        driver = Ranks(np.where(observed, below, seen[:, -1:]), np.where(observed, through, len(x)))
-    return Pairs(driver, _rank(y), observed, count)
+    def _x_ranks(self, side: Literal["left", "right"]) -> np.ndarray:
+        ranks = np.searchsorted(np.sort(self._x), self._x, side).astype(np.int32).take(self._order)
+        if self._complete:
+            return ranks
+        seen = np.zeros((len(ranks), len(self._x) + 1), np.int32)
+        np.cumsum(self._known[:, np.argsort(self._x)], axis=1, out=seen[:, 1:])
+        return np.where(self.observed, np.take_along_axis(seen, ranks, 1), self.count[:, None])
 
 
 def sort_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -54,23 +54,7 @@ def sort_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.nd
 def run_starts(repeats: np.ndarray) -> np.ndarray:
     """Where each sample's run began, given which samples after the first repeat the one before."""
     starts = np.zeros((len(repeats), repeats.shape[1] + 1), np.int32)
+    if not repeats.any():
+        return starts + np.arange(starts.shape[1], dtype=np.int32)
     np.multiply(~repeats, np.arange(1, starts.shape[1], dtype=np.int32), out=starts[:, 1:])
     return np.maximum.accumulate(starts, axis=1, out=starts)
-
-
-def _rank(values: np.ndarray) -> Ranks:
-    points, samples = values.shape
-    order = np.argsort(values, axis=1)
-    order += np.arange(0, values.size, samples)[:, None]
-    ordered = values.take(order)
-    repeats = ordered[:, 1:] == ordered[:, :-1]
-
-    def unsorted(ranks: np.ndarray) -> np.ndarray:
-        placed = np.empty(values.size, np.int32)
-        placed[order] = ranks
-        return placed.reshape(points, samples)
-
-    if not repeats.any():
-        below = unsorted(np.arange(samples, dtype=np.int32))
-        return Ranks(below, below + 1)
-    return Ranks(unsorted(run_starts(repeats)), unsorted(samples - run_starts(repeats[:, ::-1])[:, ::-1]))

@@ -3,12 +3,12 @@
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import betainc, ndtr
+from scipy.special import betainc, gammaln, ndtr
 
 from jaxnorm.core.blocks import block_width, map_blocks
 from jaxnorm.correlation.concordance import tie_sums
 from jaxnorm.correlation.information import maximal_information
-from jaxnorm.correlation.ranks import rank_pairs
+from jaxnorm.correlation.ranks import Pairs
 from jaxnorm.numerics.mic import most_cells
 
 LONGEST_EXACT_KENDALL = 33
@@ -24,7 +24,7 @@ def p_values(name: str, value: np.ndarray, x: np.ndarray, values: np.ndarray) ->
         return p
     value, count = value[known], count[known]
     if name == "kendall":
-        ties = map_blocks(lambda block: _ties(x, block), values, block_width(*values.shape))
+        ties = map_blocks(lambda block: tie_sums(Pairs(x, block)), values, block_width(*values.shape))
         p[known] = _kendall(value, count, ties[..., known])
     else:
         p[known] = _mic(value, count, len(x)) if name == "mic" else _student(value, count)
@@ -35,11 +35,6 @@ def _student(r: np.ndarray, count: np.ndarray) -> np.ndarray:
     """The t test with n - 2 degrees of freedom, written as the beta distribution of r."""
     shape = np.maximum(count, 3) / 2 - 1
     return np.where(count > 2, np.minimum(2 * betainc(shape, shape, (1 - np.abs(r)) / 2), 1), 1)
-
-
-def _ties(x: np.ndarray, block: np.ndarray) -> np.ndarray:
-    pairs = rank_pairs(x, block)
-    return np.stack([tie_sums(pairs.x, pairs.observed), tie_sums(pairs.y, pairs.observed)])
 
 
 def _kendall(tau: np.ndarray, count: np.ndarray, ties: np.ndarray) -> np.ndarray:
@@ -53,8 +48,11 @@ def _kendall(tau: np.ndarray, count: np.ndarray, ties: np.ndarray) -> np.ndarray
         2 * pairs
     )
     p = 2 * ndtr(-score / np.sqrt(variance))
-    exact = (x_pairs + y_pairs == 0) & (count <= LONGEST_EXACT_KENDALL)
     minority = np.rint((pairs / 2 - score) / 2).astype(int)
+    distinct = x_pairs + y_pairs == 0
+    nearly_sorted = distinct & (minority <= 1)  # one order has no inversion, and n - 1 have one
+    p[nearly_sorted] = 2 * np.exp(-gammaln(count + 1 - minority)[nearly_sorted])
+    exact = distinct & (count <= LONGEST_EXACT_KENDALL)
     for size in np.unique(count[exact]).tolist():
         which = exact & (count == size)
         p[which] = 2 * _inversion_distribution(size)[minority[which]]
@@ -92,14 +90,14 @@ def _stand_in_size(size: int) -> int:
 
 @lru_cache(maxsize=256)
 def _shuffled_mic(size: int, epochs: int) -> np.ndarray:
-    """Sorted MIC of independent series. Gaps fill them up to `epochs`, so that every size shares a program."""
+    """Sorted MIC of independent series. Gaps fill them up to `epochs`, so that sizes share a program."""
     noise = np.full((epochs, SHUFFLES), np.nan)
     noise[:size] = np.random.default_rng(size).random((size, SHUFFLES))
     return np.sort(maximal_information(np.arange(float(epochs)), noise))
 
 
 def _long_mic(mic: np.ndarray, size: int) -> np.ndarray:
-    """From a log-normal law that lies just above shuffles of 500 to 30,000 samples, and further above longer ones.
+    """From a log-normal law just above shuffles of 500 to 30,000 samples, and further above longer ones.
 
     By chance the best grid has two rows, and each of its B/2 columns adds a nearly independent share.
     """

@@ -1,4 +1,4 @@
-"""The sums behind Pearson's and Kendall's coefficients, with samples in rows and series in columns."""
+"""The sums behind Pearson's, Spearman's and Kendall's coefficients, for many series at once."""
 
 import jax
 import jax.numpy as jnp
@@ -6,36 +6,44 @@ from jax import lax
 
 from jaxnorm.numerics.arrays import Array
 
+LAGS_PER_STEP = 8
+
 
 @jax.jit
-def product_moment(x: Array, y: Array) -> Array:
+def product_moment(powers: Array, y: Array, anchor: Array) -> Array:
     """Pearson's r over the samples where `y` is finite; NaN if either side is constant there.
 
-    `x` is finite, and has a column for each series or one for all.
+    Args:
+        powers: (3, samples) rows of 1, x and x^2, for a centred x.
+        y: (samples, series).
+        anchor: (series,) any observed value. Measured from it, sums need one pass and lose no digits.
     """
     observed = jnp.isfinite(y)
-    ones = jnp.ones(len(y))
-    count = ones @ observed.astype(float)
+    y = jnp.where(observed, y - anchor, 0)
+    (count, x_sum, xx), (y_sum, xy) = powers @ observed.astype(float), powers[:2] @ y
+    x_spread, y_spread = xx - x_sum**2 / count, (y * y).sum(0) - y_sum**2 / count
+    r = (xy - x_sum * y_sum / count) / (jnp.sqrt(x_spread) * jnp.sqrt(y_spread))
+    return jnp.where((x_spread > 1e-12 * xx) & (y_spread > 0), r, jnp.nan).clip(-1, 1)
 
-    def centred(values: Array) -> tuple[Array, Array]:
-        deviation = jnp.where(observed, values - ones @ jnp.where(observed, values, 0) / count, 0)
-        return deviation, ones @ deviation
 
-    (dx, x_error), (dy, y_error) = centred(x), centred(y)
-    xx, yy, xy = ones @ (dx * dx), ones @ (dy * dy), ones @ (dx * dy)
-    # All that is left of a constant series is the rounding error of its mean.
-    x_spread, y_spread = xx - x_error**2 / count, yy - y_error**2 / count
-    r = (xy - x_error * y_error / count) / (jnp.sqrt(x_spread) * jnp.sqrt(y_spread))
-    return jnp.where((x_spread > 1e-6 * xx) & (y_spread > 1e-6 * yy), jnp.clip(r, -1, 1), jnp.nan)
+@jax.jit
+def cosine(x: Array, y: Array) -> Array:
+    """Of the angle between (series, samples) integers: their correlation, if both are centred."""
+    x, y = x.astype(float), y.astype(float)
+    return (x * y).sum(1) / jnp.sqrt((x * x).sum(1) * (y * y).sum(1))
 
 
 @jax.jit
 def inversions_within(runs: Array) -> Array:
     """For (length, runs, series) integers, each series' pairs that lie in one run and in descending order."""
-    length = len(runs)
-    later = jnp.concatenate([runs, jnp.full_like(runs, jnp.iinfo(runs.dtype).max)])
+    length, highest = len(runs), runs.dtype.type(jnp.iinfo(runs.dtype).max)
+    padded = lax.pad(runs, highest, [(0, length + LAGS_PER_STEP, 0), (0, 0, 0), (0, 0, 0)])
 
-    def compare(lag: Array, total: Array) -> Array:
-        return total + (runs > lax.dynamic_slice_in_dim(later, lag, length))
+    def compare(step: Array, total: Array) -> Array:
+        for lag in range(1, LAGS_PER_STEP + 1):
+            first = step * LAGS_PER_STEP + lag
+            total += runs > lax.dynamic_slice_in_dim(padded, first, length, allow_negative_indices=False)
+        return total
 
-    return lax.fori_loop(1, length, compare, jnp.zeros_like(runs)).sum((0, 1), dtype=jnp.int64)
+    steps = -(-length // LAGS_PER_STEP)
+    return lax.fori_loop(0, steps, compare, jnp.zeros_like(runs)).sum((0, 1), dtype=jnp.int64)

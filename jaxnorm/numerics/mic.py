@@ -25,7 +25,7 @@ def most_cells(samples: int) -> int:
 def oriented_mic(
     own: Array, other: Array, other_sorted: Array, count: Array, cells: Array, tile: int
 ) -> Array:
-    """The best score among grids whose rows split one variable evenly and whose columns cut the other freely.
+    """The best score among grids whose rows split one variable evenly and whose columns cut the other.
 
     A rank is the number of smaller samples. The `count` observed samples come first, and gaps rank above them.
 
@@ -120,28 +120,28 @@ def _best_columns(
 ) -> Array:
     """The largest n I / log(min(columns, rows)), by dynamic programming over the edges between clumps.
 
-    n I is a sum over columns of sum(k log k) over the column's cells, less k log k of its size, plus a constant.
+    Up to a constant, n I is a sum of each column's gain: k log k over its cells, less k log k of its size.
     `totals` holds `edges` running totals for each row in turn, and `filled` of the rows are not empty.
     """
     size = jnp.arange(samples + 1.0)
-    k_log_k = size * jnp.log(jnp.maximum(size, 1))
+    table = size * jnp.log(jnp.maximum(size, 1))
     series, levels = totals.shape[1], columns.max() - 1
     cut = partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
     put = partial(lax.dynamic_update_slice_in_dim, axis=0, allow_negative_indices=False)
 
-    def entropy_term(inside: Array) -> Array:
-        return k_log_k.at[inside].get(mode="clip", wrap_negative_indices=False)
+    def k_log_k(inside: Array) -> Array:
+        return table.at[inside].get(mode="clip", wrap_negative_indices=False)
 
     def gains(edge: Array, first: Array, length: int) -> Array:
         """Of the columns between `edge` and each of `length` edges from `first` on."""
 
         def add_row(row: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
             inside = lax.abs(cut(totals, row * edges + first, length) - cut(totals, row * edges + edge, 1))
-            return sums[0] + entropy_term(inside), sums[1] + inside
+            return sums[0] + k_log_k(inside), sums[1] + inside
 
         # The two rows that every grid has are written out, which lets them run as one kernel.
         gain, inside = lax.fori_loop(jnp.int32(2), rows, add_row, add_row(1, add_row(0, (0, 0))))
-        return gain - entropy_term(inside)
+        return gain - k_log_k(inside)
 
     # best[level * stride + edge] is the most that up to level + 1 columns gain before that edge.
     stride = most + tile
