@@ -27,7 +27,7 @@ def oriented_mic(
 ) -> Array:
     """The best score among grids whose rows split one variable evenly and whose columns cut the other.
 
-    A rank is the number of smaller samples. The `count` observed samples come first, and gaps rank above them.
+    A rank is the number of smaller samples. The `count` observed samples come first, and gaps rank last.
 
     Args:
         own: (samples, series) sorted ranks of the variable that is cut into columns.
