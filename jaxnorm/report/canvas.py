@@ -1,4 +1,4 @@
-"""The look that all figures share. Axes are placed by hand, because automatic layout draws everything twice."""
+"""The look that all figures share. Axes are placed by hand, as automatic layout draws everything twice."""
 
 import io
 import warnings
@@ -14,7 +14,7 @@ from matplotlib.font_manager import fontManager
 from matplotlib.ticker import MaxNLocator
 
 WIDTH = 9.0  # inches
-INK, GREY, PALE = "#1f2933", "#7b8794", "#eef1f4"
+INK, GREY, RULE, PALE = "#1f2933", "#7b8794", "#c9d0d8", "#eef1f4"
 BLUE, ORANGE, RED = "#1565a7", "#e08a1e", "#c62828"
 
 # matplotlib's own font has no Chinese, Japanese or Korean.
@@ -55,6 +55,7 @@ class Sheet(Figure):
         box = (left / across, 1 - (top + height) / down, width / across, height / down)
         axes = self.add_axes(box, **settings)
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_label_coords(0.5, -0.26 / height)  # else every tick is measured twice
         return axes
 
     def key(self, entries: dict[str, Any]) -> None:

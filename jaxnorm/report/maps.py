@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from jaxnorm.report import words
-from jaxnorm.report.canvas import GREY, INK, ORANGE, RED, WIDTH, Sheet, sheet, styled
+from jaxnorm.report.canvas import GREY, INK, ORANGE, RED, RULE, WIDTH, Sheet, sheet, styled
 from jaxnorm.report.content import Findings
 from jaxnorm.report.spelling import name, with_unit
 
@@ -47,12 +47,12 @@ def _panels(findings: Findings, low: np.ndarray, high: np.ndarray, count: int) -
     layout, middle = findings.layout, (low + high) / 2
     stretch = np.array([max(np.cos(np.radians(middle[1])), 0.05) if layout.degrees else 1, 1])
     extent = (high - low) * stretch
-    extent = np.maximum(1.15 * extent, extent.max() / 20 or 1e-3)
+    extent = np.maximum(extent, extent.max() / 20 or 1e-3)
     across = 1 if extent[0] > 2.5 * extent[1] or count == 1 else 2
     pitch = WIDTH / across
     width = pitch - 1.6
-    height = float(np.clip(width * extent[1] / extent[0], 1.0, 3.4))
-    half = max(extent / [width, height]) * np.array([width, height]) / stretch / 2
+    height = float(np.clip(width * extent[1] / extent[0] + 0.2, 1.0, 3.4))
+    half = max(extent / [width - 0.5, height - 0.5]) * np.array([width, height]) / stretch / 2
     figure, panels = sheet((height + 0.85) * -(-count // across)), []
     labels = ("Longitude", "Latitude") if layout.degrees else (name(layout.x, 24), name(layout.y, 24))
     for place in range(count):
@@ -74,7 +74,8 @@ def _quantity(figure: Sheet, axes: Axes, places: pd.DataFrame, values: pd.Series
     reach = reach if reach > 0 else 1
     colours = "RdYlBu" if values.name == "velocity" else "RdYlBu_r"  # red for sinking, as InSAR maps have it
     dots = axes.scatter(
-        *places.to_numpy().T,
+        places["x"],
+        places["y"],
         s=area,
         c=values.to_numpy(),
         cmap=colours,
@@ -93,7 +94,7 @@ def _alarms(axes: Axes, findings: Findings, places: pd.DataFrame, alarmed: pd.Da
     own = findings.alarms[findings.alarms["scope"] == "point"]
     strong = alarmed.index.isin(own.loc[own["q_value"] <= words.STRONG, "point"])
     groups = {
-        "no alarm": (places, "#c3cad2", area),
+        "no alarm": (places, RULE, area),
         "alarm": (alarmed[~strong], ORANGE, max(area, 9)),
         "strong evidence": (alarmed[strong], RED, max(area, 14)),
     }
@@ -108,7 +109,7 @@ def _alarms(axes: Axes, findings: Findings, places: pd.DataFrame, alarmed: pd.Da
     axes.set_title("Alarms")
     spacing = {"handletextpad": 0, "columnspacing": 0.5, "borderaxespad": 0, "borderpad": 0.2}
     legend = axes.legend(
-        entries.values(), entries, loc="lower right", bbox_to_anchor=(1.1, 1), ncols=3, fontsize=8, **spacing
+        entries.values(), entries, loc="lower right", bbox_to_anchor=(1.04, 1), ncols=3, fontsize=8, **spacing
     )
     for handle in legend.get_lines():
         handle.set(markersize=6, markeredgecolor=GREY)

@@ -1,6 +1,7 @@
-"""Figures of the response to temperature, the smallest detectable step and the autoencoder's error surface."""
+"""Figures of the thermal response, the smallest detectable step and the autoencoder's error surface."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,15 +21,16 @@ def response_figure(findings: Findings, details: Sequence[Detail]) -> Sheet:
     """A panel for each point, all of which have a `response`."""
     across = 2 if len(details) in (2, 4) else min(3, len(details))
     pitch, row = WIDTH / max(across, 2), 2.2 if across == 3 else 2.7
-    figure, entries = sheet(0.35 + row * -(-len(details) // across), pitch * across + 1.5 * (across == 1)), {}
+    figure = sheet(0.35 + row * -(-len(details) // across), pitch * across + 1.5 * (across == 1))
+    entries: dict[str, Any] = {}
     for place, detail in enumerate(details):
         assert detail.response is not None
         down, along = divmod(place, across)
         axes = figure.panel(0.75 + pitch * along, 0.55 + row * down, pitch - 0.85, row - 0.75)
         seen = detail.series[["temperature", "thermal"]].dropna()
         seen = seen.sample(MOST_DOTS, random_state=0) if len(seen) > MOST_DOTS else seen
-        dots = {"markersize": 3, "alpha": 0.8} if len(seen) < 300 else {"markersize": 1.8, "alpha": 0.45}
-        (entries["Epochs"],) = axes.plot(*seen.to_numpy().T, "o", color=GREY, markeredgewidth=0, **dots)
+        size, alpha = (3, 0.8) if len(seen) < 300 else (1.8, 0.45)
+        (entries["Epochs"],) = axes.plot(*seen.to_numpy().T, "o", color=GREY, mew=0, ms=size, alpha=alpha)
         grid = detail.response.index.to_numpy()
         fitted, low, high = detail.response[["response", "low", "high"]].to_numpy().T
         (entries["Steady response"],) = axes.plot(grid, fitted, color=INK)

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib import dates
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
-from jaxnorm.report.canvas import BLUE, GREY, INK, ORANGE, PALE, RED, Sheet, sheet, styled
+from jaxnorm.report.canvas import BLUE, GREY, INK, ORANGE, PALE, RED, RULE, Sheet, sheet, styled
 from jaxnorm.report.content import Detail, Findings
 from jaxnorm.report.spelling import name, unit, with_unit
 
@@ -20,14 +21,15 @@ LEFT, RIGHT, PANEL = 0.75, 5.2, 3.7  # inches
 @styled()
 def series_figure(findings: Findings, details: Sequence[Detail]) -> Sheet:
     """A row for each point: measured with its environmental part, then normalized on the same scale."""
-    row = 2.4 if len(details) <= 2 else 1.4
-    figure, entries = sheet(0.45 + row * len(details)), {}
+    row = 2.2 if len(details) <= 2 else 1.3
+    figure, entries = sheet(0.6 + row * len(details)), {}
     if not details:
         figure.text(0.5, 0.5, "No point could be analysed.", ha="center", va="center")
         return figure
+    panels = []
     for place, detail in enumerate(details):
         top, series = 0.55 + row * place, detail.series
-        before, after = (figure.panel(left, top, PANEL, row - 0.52) for left in (LEFT, RIGHT))
+        before, after = (figure.panel(left, top, PANEL, row - 0.36) for left in (LEFT, RIGHT))
         entries["Measured"] = trace(before, series["measured"], INK)
         entries["Environmental part"] = trace(before, series["environmental"], ORANGE, dots=False)
         entries["Normalized"] = trace(after, series["normalized"], BLUE)
@@ -39,6 +41,13 @@ def series_figure(findings: Findings, details: Sequence[Detail]) -> Sheet:
             axes.set_ylim(middle - height / 2, middle + height / 2)
         before.set(title=name(detail.name, 40), ylabel=unit(findings))
         after.set_title("normalized", weight="normal")
+        panels += [before, after]
+    # Ticks are the slowest thing to draw, so the upper rows get rules in place of dates.
+    ticks = panels[-1].get_xticks()
+    for axes in panels:
+        axes.xaxis.set_visible(axes in panels[-2:])
+        rules = LineCollection([[(tick, 0), (tick, 1)] for tick in ticks], color=RULE, lw=0.5, zorder=0.5)
+        axes.add_collection(rules, autolim=False).set_transform(axes.get_xaxis_transform())
     figure.key(entries)
     return figure
 
