@@ -12,7 +12,9 @@ from jaxnorm.errors import InputError
 from jaxnorm.io.names import quoted
 
 MISSING = ("", "na", "n/a", "n.a.", "nan", "null", "none", "#n/a", "#nv", "-", "--", "---", "–", "—")
-NUMBER = re.compile(r"[-+−]?(?:\d[\d.,]*|[.,]\d+)(?:e[-+]?\d+)?|[-+]?inf", re.IGNORECASE)
+NUMBER = re.compile(
+    r"[-+−]?(?:\d+(?:[ \u00a0\u202f']\d{3})*(?:[.,]\d*)*|[.,]\d+)(?:e[-+]?\d+)?|[-+]?inf", re.IGNORECASE
+)
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}(?:[{0} \u00a0\u202f']\d{{3}})+{1}$"
 _CODES = (-99999, -9999.9, -9999, -7999, -999.9, -999, 999.9, 9999, 9999.9, 99999)
 
@@ -46,7 +48,10 @@ class Rows:
         cells = self.raw(column)
         if cells.dtype.is_float() and (cells == cells.round()).all():
             cells = cells.cast(pl.Int64, strict=False)
-        return cells.cast(pl.String).str.strip_chars().str.replace(r"^'('*[-=+@])", "${1}").replace("", None)
+        cells = cells.cast(pl.String)
+        if cells.str.contains(r"[^!-~]").any():  # names that look the same must be the same
+            cells = cells.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars()
+        return cells.str.replace(r"^'('*[-=+@])", "${1}").replace("", None)
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """Columns x rows as float64. Text that is neither a number nor a mark for a gap is refused."""
@@ -115,7 +120,7 @@ class Rows:
         table = {}
         for column, kind in kinds.items():
             if kind is str or self.count_kinds([column])[1][0]:
-                cells = pd.array(self.text(column).to_numpy(), dtype="string").astype(object)
+                cells = self.text(column).to_numpy()
             elif self.raw(column).dtype.is_integer() and not self.raw(column).has_nulls():
                 cells = self.raw(column).to_numpy()
             else:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm.errors import InputError
-from jaxnorm.io.dates import merge_repeats
+from jaxnorm.io.dates import merge_repeats, naive
 from jaxnorm.io.layout import Chunk, Layout
 from jaxnorm.io.names import listed
 from jaxnorm.io.source import Source, in_memory_layout, points_per_part, utc_epochs, with_coordinates
@@ -54,7 +54,7 @@ class _Slab:
             str(name): cube[name].variable.set_dims(sizes).values.ravel() for name in _attribute_names(cube)
         }
         values = np.asarray(cube.values, dtype=np.float64).reshape(cube.shape[0], -1)
-        times = cube.indexes[cube.dims[0]].values
+        times = naive(cube.indexes[cube.dims[0]])
         _, values = merge_repeats(times, values, points, lambda i: f"Displacement, epoch {i + 1}")
         return Chunk.of(points, values, pd.DataFrame(table, index=points))
 
@@ -93,6 +93,6 @@ def like(data: Any, frame: pd.DataFrame) -> Any:
     if not is_cube(data):
         return frame
     cube = _time_first(data)
-    epochs = pd.DatetimeIndex(cube.indexes[cube.dims[0]].values)
+    epochs = pd.DatetimeIndex(naive(cube.indexes[cube.dims[0]]))
     values = frame.reindex(index=epochs, columns=_points(cube)).to_numpy().reshape(cube.shape)
     return data.copy(deep=False, data=values.transpose([cube.dims.index(dim) for dim in data.dims]))

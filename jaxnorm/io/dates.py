@@ -90,8 +90,8 @@ def parse_dates(column: pl.Series, place: Place, dayfirst: bool | None) -> Dates
         row = int(column.is_null().arg_true()[0])
         raise InputError(f"{place(row)}: the date is missing. Fill it in, or delete the row.")
     if column.dtype.is_temporal():
-        aware = getattr(column.dtype, "time_zone", None) is not None
-        return Dates(column.to_numpy().astype("M8[us]"), np.full(len(column), aware))
+        zoned = getattr(column.dtype, "time_zone", None) is not None
+        return Dates(column.to_numpy().astype("M8[us]"), np.full(len(column), zoned))
     cells = column.cast(pl.String).str.strip_chars()
     if cells.str.contains(r"^1[0-8]\d{8}$").all():  # Unix time; YYYYMMDDHH starts with 19 or 20
         return Dates(
@@ -113,7 +113,7 @@ def parse_dates(column: pl.Series, place: Place, dayfirst: bool | None) -> Dates
             raise _no_date(column, int(rows[0]), place)
         text = cells.gather(rows).to_numpy()
         readings[:, rows] = [
-            pd.to_datetime(text, format=f, errors="coerce", utc=True).values for f in formats
+            naive(pd.to_datetime(text, format=f, errors="coerce", utc=True)) for f in formats
         ]
         aware[rows] = "%z" in formats[0]
     order = _choose_order(readings, column, place, dayfirst)
@@ -144,10 +144,20 @@ def _choose_order(readings: np.ndarray, column: pl.Series, place: Place, dayfirs
 
 
 def _no_date(column: pl.Series, row: int, place: Place) -> InputError:
+    if re.fullmatch(r"[2-6]\d{4}([.,]\d+)?", str(column[row])):
+        return InputError(
+            f"{place(row)}: {quoted(column[row])} looks like a spreadsheet's day number, not a date. "
+            "Format the column as dates and save again."
+        )
     return InputError(
         f"{place(row)}: {quoted(column[row])} is not a date. Write it as 2020-12-31 or 2020-12-31 17:30, "
         "or delete the row if it holds no measurements."
     )
+
+
+def naive(index: pd.DatetimeIndex) -> np.ndarray:
+    """The times in `index` without a zone, in UTC if they had one."""
+    return (index if index.tz is None else index.tz_convert(None)).to_numpy()
 
 
 def has_time_of_day(times: np.ndarray | pd.DatetimeIndex) -> bool:
@@ -179,7 +189,7 @@ def to_utc(
             "clocks went forward. If the logger ignores summer time, give its offset: --timezone +01:00."
         )
     times = dates.times.copy()
-    times[local] = placed.values
+    times[local] = naive(placed)
     return times, True
 
 

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import BinaryIO
@@ -15,7 +16,7 @@ from jaxnorm.errors import InputError
 from jaxnorm.io import options
 from jaxnorm.io.cells import Rows, decimal_mark
 from jaxnorm.io.header import Header, Row, find_header
-from jaxnorm.io.names import listed
+from jaxnorm.io.names import listed, tidy
 from jaxnorm.io.table import Table
 
 _HEAD_BYTES = 4_000_000
@@ -110,9 +111,9 @@ class TextBlock:
                 continue
             if len(cells) < needed or any(cells[width:]):
                 raise InputError(
-                    f"{self.locate(line)}: {len(cells)} cells, but the header has {needed}. Give every row "
-                    "a cell for each column, empty if the value is missing, and delete notes between or "
-                    "below the rows."
+                    f"{self.locate(line)}: the header has {needed} columns, but this row has {len(cells)}. "
+                    "Give every row a cell for each column, empty if the value is missing, and delete notes "
+                    "between or below the rows."
                 )
             lines.append(line)
             rows.append([cell or None for cell in cells[:width]] + [None] * (width - len(cells)))
@@ -145,10 +146,12 @@ def open_text(content: Path | bytes, source: str, format: str = "CSV") -> Table:
         content = _one_resolution(content)
     with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
         lines = io.BytesIO(file.read(_HEAD_BYTES) + file.readline(options.PART_BYTES)).readlines()
+        if (len(lines) == 1 and isinstance(content, Path)) or any(b"\0" in line for line in lines):
+            raise InputError(f"{source}: this is not a table of plain text. Save it as CSV in UTF-8.")
         head = to_utf8(b"".join(lines), source)
         separator, records, header = _find_table(head, source)
         rows = [cells for _, _, cells in records]
-        names = [re.sub(r"^'(?='*[-=+@])", "", " ".join(name.split())) for name in rows[header.row]]
+        names = [re.sub(r"^'(?='*[-=+@])", "", tidy(name)) for name in rows[header.row]]
         names += [""] * (
             max(map(len, rows[header.data :][:3]), default=0) - len(names) if names[-1] == "" else 0
         )
@@ -166,13 +169,13 @@ def open_text(content: Path | bytes, source: str, format: str = "CSV") -> Table:
             blocks.append(replace(block, content=content, start=start, stop=stop))
         else:
             blocks.append(replace(block, content=content[start:stop], start=content.count(b"\n", 0, start)))
-    preamble = "\n".join(",".join(row) for row in rows[: header.row])
+    preamble = "\n".join("\t".join(row) for row in rows[: header.row])
     return Table(source, format, names, block.read(), blocks, edges[-1], header.units, preamble)
 
 
 def _one_resolution(content: bytes) -> bytes:
     """Open-Meteo stacks a table per resolution: blank out all but the longest one with a temperature."""
-    if b"utc_offset_seconds" not in content[:1000]:
+    if b"utc_offset_seconds" not in content[:1000].lower():
         return content
     location, *tables = re.split(rb'(?im)^(?="?time"?[,;\t])', content)
     best = max(tables, key=lambda t: (b"temperature" in t.partition(b"\n")[0], t.count(b"\n")), default=b"")
@@ -180,20 +183,24 @@ def _one_resolution(content: bytes) -> bytes:
 
 
 def _find_table(head: bytes, source: str) -> tuple[str, list[tuple[int, int, list[str]]], Header]:
-    if b"\0" in head:
-        raise InputError(f"{source}: this is not a text table. Save it as CSV in UTF-8, or as xlsx.")
     widest: Row = []
+    faulty = []
     for separator in "\t;|,":
         if separator.encode() not in head:
             continue
         records = list(islice(_records(head, separator, source), _HEAD_ROWS))
         rows = [cells for _, _, cells in records]
-        if len(rows) > 1 and rows[0][0].lower().startswith("export_res") and len(rows[1]) > 3:
-            rows[1][:] = _stamps_names(rows[1], source)
-            return separator, records, Header(1, 2)
+        for i, (row, days) in enumerate(pairwise(rows[:20]), 1):
+            if row[0].lower().startswith("export_res") and len(days) > 3:
+                days[:] = _stamps_names(days, f"{source}, line {records[i][1]}")
+                return separator, records, Header(i, i + 1)
         if header := find_header(rows):
-            return separator, records, header
+            if header.sound:
+                return separator, records, header
+            faulty.append((separator, records, header))
         widest = max([widest, *rows[:20]], key=len)
+    if faulty:
+        return faulty[0]
     if not head.strip():
         raise InputError(f"{source} is empty.")
     seen = f" (its columns seem to be {listed(widest, 12)})" if widest else ""
@@ -203,14 +210,12 @@ def _find_table(head: bytes, source: str) -> tuple[str, list[tuple[int, int, lis
     )
 
 
-def _stamps_names(row: Row, source: str) -> list[str]:
+def _stamps_names(row: Row, place: str) -> list[str]:
     """StaMPS-Visualizer has MATLAB day numbers, less one, in its second row."""
-    from datetime import date
-
     try:
         days = [date.fromordinal(int(float(cell.replace(",", "."))) - 365) for cell in row[3:] if cell]
     except (ValueError, OverflowError):
-        raise InputError(f"{source}, line 2: StaMPS exports have day numbers from column 4 on.") from None
+        raise InputError(f"{place}: StaMPS exports have day numbers from column 4 on.") from None
     return ["longitude", "latitude", "velocity", *(f"{day:%Y%m%d}" for day in days)]
 
 

@@ -18,12 +18,18 @@ from jaxnorm.io.table import Table
 from jaxnorm.io.timeline import find_clock, measured_columns, no_dates, read_rows, read_values
 
 # °C = (value - offset) / divisor
-_SCALES = {"C": (0.0, 1.0), "F": (32.0, 1.8), "K": (273.15, 1.0), "0.1C": (0.0, 10.0)}
-_SPELLED = {"C": "°C", "F": "°F", "K": "kelvin", "0.1C": "0.1 °C"}
+_SCALES = {
+    "C": (0.0, 1.0, "in °C"),
+    "F": (32.0, 1.8, "converted from °F to °C"),
+    "K": (273.15, 1.0, "converted from kelvin to °C"),
+    "0.1C": (0.0, 10.0, "converted from 0.1 °C to °C"),
+}
 _PLAIN = re.compile(r"(air|luft)?temp(eratur[ea]?)?(c|degc|avg|mean)?")
 _SPELLED_OUT = re.compile(r"(?<!at)temp(?!o)")
 _ABBREVIATED = re.compile(r"t([a-z]|\d+m?|air|avg|mean|amb|ext|deck|steel|conc|concrete)?\d*c?")
-_NOT_AMBIENT = re.compile(r"dew|apparent|feel|soil|wetbulb|min|max|logger|panel|batt|^ptemp")
+_NOT_AMBIENT = re.compile(
+    r"dew|apparent|feel|soil|wetbulb|^m(in|ax)|m(in|ax)(imum)?.?$|logger|panel|batt|^ptemp"
+)
 _OTHER_QUANTITY = re.compile(
     r"rain|pr(e?cp|ecip)|wind|wspd|level|humid|^rh$|press|snow|radiat|solar|load|traffic|disp|strain|tilt"
 )
@@ -64,9 +70,7 @@ def read_environment(
         raise no_dates(table)
     rows = read_rows(table, clock)
     dates = clock.read(rows, dayfirst)
-    # Meteostat is in UTC unless the download asked for another zone; the others always are as they say.
-    zone = zone or product.zone if product.name == "Meteostat" else product.zone or zone
-    times, utc = to_utc(dates, zone, rows.place)
+    times, utc = to_utc(dates, product.zone or zone, rows.place)
 
     columns = _choose(table, rows, product, clock.columns, None if drivers is None else as_names(drivers))
     names = [table.names[column] for column in columns]
@@ -75,20 +79,14 @@ def read_environment(
     for i, column in enumerate(columns):
         if _likeness(table, column, product) or (i == 0 and not _OTHER_QUANTITY.search(key(names[0]))):
             unit = _temperature_unit(table, column, product, units)
-            offset, divisor = _SCALES[unit or "C"]
-            converted = values[:, i] if unit in (None, "C") else ((values[:, i] - offset) / divisor).round(10)
+            offset, divisor, how = _SCALES[unit] if unit else (0.0, 1.0, "taken as °C")
+            if divisor != 1 or offset:
+                values[:, i] = ((values[:, i] - offset) / divisor).round(10)
             if i == 0:
-                _check_celsius(converted, unit is not None, rows, column)
-            values[:, i] = converted
-            if i == 0 or unit not in (None, "C"):
-                how = (
-                    "taken as °C"
-                    if unit is None
-                    else "in °C"
-                    if unit == "C"
-                    else f"converted from {_SPELLED[unit]} to °C"
-                )
-                notes.append(f"Temperature is the column {quoted(names[i])}, {how}.")
+                _check_celsius(values[:, 0], unit is not None, rows, column)
+                notes.append(f"Temperature is the column {quoted(names[0])}, {how}.")
+            elif unit not in (None, "C"):
+                notes.append(f"The column {quoted(names[i])} was {how}.")
     notes += blank_codes(values[:, 1:])
     values[np.isinf(values)] = np.nan
     times, values = merge_repeats(times, values, names, rows.place)
@@ -117,7 +115,8 @@ def _scale(unit: str | None) -> str | None:
 def _temperature_unit(table: Table, column: int, product: Product, given: str | None) -> str | None:
     name = table.names[column]
     suffix = re.search(r"[_ °](?:deg_?)?(f|k|fahrenheit|kelvin)$", name, re.IGNORECASE)
-    in_name = _scale(suffix[1]) if suffix and _SPELLED_OUT.search(key(name)) else None
+    lettered = sum(other[:-1] == name[:-1] for other in table.names) > 2  # temp_D, temp_E, temp_F
+    in_name = _scale(suffix[1]) if suffix and _SPELLED_OUT.search(key(name)) and not lettered else None
     knmi = product.name == "KNMI" and key(name).startswith("t")
     by_convention = product.unit if key(name) in product.temperature or knmi else None
     return _scale(table.unit(column)) or _scale(given) or in_name or _scale(by_convention)
@@ -128,7 +127,10 @@ def _likeness(table: Table, column: int, product: Product) -> int:
     name = key(table.names[column])
     if name in product.temperature or (_SPELLED_OUT.search(name) and not _NOT_AMBIENT.search(name)):
         return 2
-    return int(bool(_SPELLED_OUT.search(name) or _ABBREVIATED.fullmatch(name) or _scale(table.unit(column))))
+    return int(
+        "dew" not in name
+        and bool(_SPELLED_OUT.search(name) or _ABBREVIATED.fullmatch(name) or _scale(table.unit(column)))
+    )
 
 
 def _choose(
@@ -169,7 +171,8 @@ def _check_celsius(values: np.ndarray, stated: bool, rows: Rows, column: int) ->
     if impossible.any():
         row = int(impossible.argmax())
         raise InputError(
-            f"{rows.place(row)}, column {quoted(rows.names[column])}: {values[row]:g} is not a plausible "
-            "temperature in °C. If it marks a missing value, leave the cell empty. Otherwise give the unit "
-            "with --temperature-units (units=) K, F, 0.1C or C, or name the temperature first in --drivers."
+            f"{rows.place(row)}, column {quoted(rows.names[column])}: {quoted(rows.raw(column)[row])} is not "
+            "a plausible temperature. If it marks a missing value, leave the cell empty. Otherwise say which "
+            "unit it has with --temperature-units (units=) K, F, 0.1C or C, or name the temperature first in "
+            "--drivers."
         )

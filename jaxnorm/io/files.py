@@ -7,6 +7,7 @@ import os
 import shutil
 import tempfile
 import warnings
+import weakref
 import zipfile
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -88,13 +89,21 @@ def _open_zip(path: Path, source: str, sheet: str | int | None, scratch: PathLik
     return table
 
 
+class _Folder:
+    """A temporary folder that is removed when nothing refers to it any more."""
+
+    def __init__(self, parent: PathLike | None) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="jaxnorm-", dir=parent)).absolute()
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
 def _unpack(stream: IO[bytes], source: str, scratch: PathLike | None, netcdf: bool = False) -> Table:
     """A small table stays in memory. A large one goes to a folder that lasts as long as the table."""
     data = stream.read(2 * options.PART_BYTES)
     if len(data) < 2 * options.PART_BYTES and not netcdf:
         return open_text(data, source)
-    folder = tempfile.TemporaryDirectory(prefix="jaxnorm-", dir=scratch, ignore_cleanup_errors=True)
-    path = Path(folder.name).absolute() / "table"
+    folder = _Folder(scratch)
+    path = folder.path / "table"
     with path.open("wb") as file:
         while data:
             if shutil.disk_usage(path.parent).free < 2 * len(data):

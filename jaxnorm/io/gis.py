@@ -13,7 +13,7 @@ from jaxnorm.errors import InputError
 from jaxnorm.io import options
 from jaxnorm.io.cells import Rows
 from jaxnorm.io.layout import Layout
-from jaxnorm.io.names import require
+from jaxnorm.io.names import require, tidy
 from jaxnorm.io.table import FrameBlock, Table, pick_sheet, readable
 
 MAX_FIELDS = 1990  # SQLite allows 2,000 columns
@@ -66,17 +66,34 @@ def open_layer(path: str, source: str, layer: str | int | None) -> Table:
         layers = [name for name, _ in pyogrio.list_layers(path) if name != "layer_styles"]
         name = pick_sheet(layers, layer, source)
         info = pyogrio.read_info(path, name, force_feature_count=True)
-    crs, axes = info["crs"], None
+    crs = info["crs"]
+    block = _LayerBlock(path, source, name, None, 0, 300)
+    axes = None
     if info["geometry_type"]:
-        axes = ("longitude", "latitude") if crs and in_degrees(crs) else ("x", "y")
-        fields = {field.lower(): field for field in info["fields"]}
-        axes = (fields.get(axes[0], axes[0]), fields.get(axes[1], axes[1]))
-    block = _LayerBlock(path, source, name, axes, 0, 300)
+        block, axes = _with_geometry(block, list(info["fields"]), bool(crs and in_degrees(crs)))
     sample = block.read()
     step = max(1, options.PART_VALUES // max(1, len(sample.names)))
     blocks = [replace(block, first=first, count=step) for first in range(0, info["features"], step)]
     format = "GeoPackage" if info["driver"] == "GPKG" else "Shapefile"
     return Table(source, format, sample.names, sample, blocks, crs=crs, coordinates=axes)
+
+
+def _with_geometry(
+    block: _LayerBlock, fields: list[str], degrees: bool
+) -> tuple[_LayerBlock, tuple[str, str]]:
+    """The block and the names of its coordinates: fields that repeat the geometry, else two new columns."""
+    x, y = ("longitude", "latitude") if degrees else ("x", "y")
+    while {x, y} & {field.lower() for field in fields}:
+        x, y = f"{x}_", f"{y}_"
+    extended = replace(block, axes=(x, y))
+    *columns, east, north = extended.read().frame.drop("row").get_columns()
+    repeats = [
+        [field for field, cells in zip(fields, columns, strict=True) if cells.equals(axis)]
+        for axis in (east, north)
+    ]
+    if east.n_unique() > 1 and all(repeats):
+        return block, (tidy(repeats[0][0]), tidy(repeats[1][0]))
+    return extended, (x, y)
 
 
 def write_layer(frames: Iterable[pl.DataFrame], target: Path, layout: Layout) -> None:

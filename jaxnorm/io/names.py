@@ -30,6 +30,11 @@ def listed(names: Iterable[object], most: int = 45) -> str:
     return ", ".join(map(quoted, every[:most])) + more
 
 
+def tidy(name: str) -> str:
+    """A name with its accents composed and its spaces single, so that it matches what a user types."""
+    return unicodedata.normalize("NFC", " ".join(name.split()))
+
+
 def split_unit(name: str) -> tuple[str, str | None]:
     """Split "Pier 1 (mm)" into "Pier 1" and "mm"."""
     match = _UNIT.fullmatch(name) if len(name) < 200 else None
@@ -49,7 +54,7 @@ def first_named(names: Sequence[str], keys: Iterable[str]) -> int | None:
 
 def as_names(names: str | Iterable[object]) -> tuple[str, ...]:
     """One name or several, as text without repeats."""
-    return tuple(dict.fromkeys(str(name).strip() for name in ([names] if isinstance(names, str) else names)))
+    return tuple(dict.fromkeys(tidy(str(name)) for name in ([names] if isinstance(names, str) else names)))
 
 
 def find_columns(names: Sequence[str], wanted: Iterable[str], source: str) -> list[int]:

@@ -1,6 +1,7 @@
 """What a file cannot say about itself, and the limits on its size."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import time, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
@@ -55,13 +56,13 @@ def parse_pass_time(value: str | time | None) -> str | None:
     return ":".join(f"{int(part or 0):02}" for part in match.groups())
 
 
-def parse_box(bbox: object) -> Box | None:
+def parse_box(bbox: Sequence[float] | str | None) -> Box | None:
     """West, south, east and north, from four numbers or from text with commas."""
     if bbox is None:
         return None
     problem = f"The box {quoted(bbox)} must be four numbers in the order west,south,east,north."
     try:
-        west, south, east, north = map(float, bbox.split(",") if isinstance(bbox, str) else bbox)  # type: ignore[arg-type]
+        west, south, east, north = map(float, bbox.split(",") if isinstance(bbox, str) else bbox)
     except (TypeError, ValueError):
         raise InputError(problem) from None
     if not (west <= east and south <= north):

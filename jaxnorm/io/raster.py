@@ -54,7 +54,7 @@ class _Window:
             x, y = grid.origin[0] + column * grid.step[0], grid.origin[1] + row * grid.step[1]
             table[grid.axes[0]], table[grid.axes[1]] = x.round(9), y.round(9)
             keep = keep & inside(chosen.bbox, x, y) if chosen.bbox else keep
-        values = np.zeros((len(self.times), len(row)), np.float32)
+        values: np.ndarray = np.zeros((len(self.times), len(row)), np.float32)
         if keep.any():
             with readable(self.source), require("h5py", f"Reading {self.source}").File(self.path) as file:
                 window = np.s_[:, self.rows.start : self.rows.stop, self.columns.start : self.columns.stop]

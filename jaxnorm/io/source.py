@@ -9,7 +9,7 @@ import pandas as pd
 
 from jaxnorm.errors import InputError
 from jaxnorm.io import options
-from jaxnorm.io.dates import has_time_of_day, merge_repeats
+from jaxnorm.io.dates import has_time_of_day, merge_repeats, naive
 from jaxnorm.io.layout import Chunk, Layout, attributes_of, hash_ids, layout_of
 from jaxnorm.io.names import first_named, listed, quoted
 from jaxnorm.io.options import Box, Options
@@ -121,7 +121,7 @@ def utc_epochs(index: pd.Index) -> tuple[np.ndarray, bool]:
     """The times of an in-memory index, and whether it had a zone."""
     if not isinstance(index, pd.DatetimeIndex) or index.hasnans or not len(index):
         raise InputError("The displacement needs a date for every epoch: give it a DatetimeIndex.")
-    return index.values, index.tz is not None
+    return naive(index), index.tz is not None
 
 
 def in_memory_layout(layout: Layout, points: int) -> Layout:
@@ -142,5 +142,8 @@ def frame_source(data: Any) -> Source:
     layout = layout_of(frame)
     label = layout.time_label if "origin" in frame.attrs else str(frame.index.name or "time")
     layout = in_memory_layout(replace(layout, utc=layout.utc or utc, time_label=label), frame.shape[1])
-    parts = split(Chunk(frame.columns, values, attributes_of(frame)))
+    attributes = attributes_of(frame)
+    if attributes.isna().all(axis=None):  # the points have been renamed since they were read
+        attributes, layout = attributes[[]], replace(layout, x=None, y=None)
+    parts = split(Chunk(frame.columns, values, attributes))
     return Source(pd.DatetimeIndex(times, name=frame.index.name), layout, parts)

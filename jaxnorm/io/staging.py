@@ -130,18 +130,17 @@ def _publish(staging: Path, out: Path, written: list[str], keep: list[Path], gro
     stale = {
         e["name"] for e in remaining.values() if e["group"] == group and not _is_among(out / e["name"], keep)
     }
-    aside = Path(tempfile.mkdtemp(dir=staging))
+    aside = Path(tempfile.mkdtemp(prefix=_STAGING, dir=out))  # outlives an undo that is itself cut short
 
     def record(manifest: Manifest) -> None:
         (aside / MANIFEST).write_text(json.dumps(manifest, indent=1, sort_keys=True))
         (aside / MANIFEST).replace(out / MANIFEST)
 
-    # Both sets are on record during the swap, so that the next run can clear up even after a power cut.
-    record(earlier | fresh)
     moves = [(out / name, aside / name) for name in (*stale, *written) if (out / name).exists()]
     moves += [(staging / name, out / name) for name in written]
     started = []
     try:
+        record(earlier | fresh)  # so that the next run can clear up even if this one is killed halfway
         for origin, target in moves:
             started.append((origin, target))
             origin.replace(target)
@@ -150,5 +149,7 @@ def _publish(staging: Path, out: Path, written: list[str], keep: list[Path], gro
             if not origin.exists():
                 target.replace(origin)
         record(earlier)
+        aside.rmdir()
         raise
     record({mark: entry for mark, entry in remaining.items() if entry["name"] not in stale} | fresh)
+    shutil.rmtree(aside, ignore_errors=True)

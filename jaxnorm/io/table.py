@@ -1,5 +1,6 @@
 """A table from any kind of file: named columns, and blocks of rows that can be read on their own."""
 
+import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
@@ -12,8 +13,14 @@ import polars as pl
 
 from jaxnorm.errors import InputError
 from jaxnorm.io.cells import Rows
-from jaxnorm.io.names import key, listed, printable, quoted, split_unit
+from jaxnorm.io.names import key, listed, printable, quoted, split_unit, tidy
 from jaxnorm.io.options import MAX_WHOLE_BYTES, check_size
+
+# Brackets after a name may also hold a remark, as in "Pier 2 (M)" or "Joint (in)".
+_UNIT = re.compile(
+    r"m|(?i:[cmuµμ]m|\w*met(er|re)s?|inch(es)?|k?hz|m?rad|\w*strain|[µμu]?ε|celsius|fahrenheit|kelvin"
+    r"|(0\.1 ?)?(°|º|deg(rees?)?)?[ _]?[cfk]|℃|°|deg)"
+)
 
 
 class Block(Protocol):
@@ -45,7 +52,8 @@ class Table:
     def unit(self, column: int) -> str | None:
         """The unit that the file states for a column, in a row of units or in the name."""
         stated = self.units[column] if column < len(self.units) else None
-        return stated or split_unit(self.names[column])[1]
+        in_name = split_unit(self.names[column])[1] or ""
+        return stated or (in_name if _UNIT.fullmatch(in_name) else None)
 
     def read(self, numeric: Collection[int] = ()) -> Rows:
         """All rows at once."""
@@ -79,7 +87,7 @@ class FrameBlock:
             if not flat:
                 cells = pl.Series([None] * len(cells), dtype=pl.String)
             columns[str(i)] = cells.cast(pl.Float64) if cells.dtype.is_float() else cells
-            names.append(cells.name if flat and not cells.name.startswith("__index_level") else "")
+            names.append(tidy(cells.name) if flat and not cells.name.startswith("__index_level") else "")
         frame = pl.DataFrame(columns).with_row_index("row", self.first + 1)
         return Rows(frame, names, lambda row: f"{self.source}, row {row}")
 
@@ -87,11 +95,12 @@ class FrameBlock:
 @contextmanager
 def readable(source: str, *errors: type[BaseException]) -> Iterator[None]:
     """Turn a library's complaint about a damaged or locked file into a message."""
+    expected: tuple[type[BaseException], ...] = (OSError, EOFError, zipfile.BadZipFile, zlib.error, *errors)
     try:
         yield
     except InputError:
         raise
-    except (OSError, EOFError, zipfile.BadZipFile, zlib.error, *errors) as error:
+    except expected as error:
         reason = printable(str(error).partition("\n")[0][:200])
         raise InputError(f"{source} cannot be read ({reason}). Download or save it again.") from error
 

@@ -68,15 +68,10 @@ def _id_column(rows: Rows, times: np.ndarray, candidates: list[int], measured: l
 
 def _convert(table: Table, column: int, given: Options) -> tuple[str, float, str | None]:
     """A column's name, factor and unit once lengths are in mm. A name never keeps a unit that is wrong."""
-    name = table.names[column]
-    stated = table.unit(column)
-    if stated and to_millimetres(stated)[1] != "mm" and not table.units:
-        stated = (
-            None if given.units or not re.fullmatch(r"k?Hz|[µμu]?(ε|strain)|°|deg|m?rad", stated) else stated
-        )
+    name, stated = table.names[column], table.unit(column)
     scale, unit = to_millimetres(stated or given.units)
     bare, in_name = split_unit(name)
-    return f"{bare} (mm)" if scale != 1 and in_name == stated and in_name else name, scale, unit
+    return f"{bare} (mm)" if scale != 1 and stated and stated == in_name else name, scale, unit
 
 
 def _by_epoch(

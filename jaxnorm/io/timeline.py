@@ -17,7 +17,7 @@ from jaxnorm.io.table import Table
 _HOUR_KEYS = ("hour", "hh", "hr")
 # Counters, station numbers and quality flags are numbers, but measure nothing.
 _BOOKKEEPING = re.compile(
-    r"|unnamed\d+|record|index|row|n[or]|stn|stationsid|station|locationid|qn\d*|eor|expver|number"
+    r"|unnamed\d+|id|record|index|row|n[or]|stn|stationsid|station|locationid|qn\d*|eor|expver|number"
     r"|comments?|notes?|remarks?|\w+attributes|\w+source"
 )
 
@@ -98,7 +98,8 @@ def measured_columns(table: Table, rows: Rows, skip: Sequence[int]) -> tuple[lis
     """
     columns = [i for i, name in enumerate(table.names) if i not in skip]
     numbers, words = rows.count_kinds(columns)
-    measured, text = [], []
+    measured: list[int] = []
+    text: list[int] = []
     for column, n, w in zip(columns, numbers, words, strict=True):
         if not table.names[column] and column and n:
             raise InputError(

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from jaxnorm.io.gis import in_degrees
 from jaxnorm.io.layout import Chunk, Layout
 from jaxnorm.io.names import first_named, key, listed, quoted, split_unit
 from jaxnorm.io.options import Options
-from jaxnorm.io.products import Product, to_millimetres
+from jaxnorm.io.products import PASS_TIME_COLUMN, UNIT_COLUMN, Product, to_millimetres
 from jaxnorm.io.source import Source, inside, with_coordinates, with_pass_time
 from jaxnorm.io.table import Block, Table
 
@@ -23,7 +24,6 @@ ID_KEYS = (
     *("pid", "point", "pointid", "pntid", "psid", "code", "id", "pointname", "sensor", "sensorid", "name"),
     *("target", "prism", "pier", "station", "stationid", "label", "punkt"),
 )
-STATED = {"unit": "displacement_unit", "pass_time": "pass_time_utc"}
 _DISPLACEMENT = ("", "d", "x", "date", "disp", "displacement", "def", "defo", "los")
 
 Labels = dict[int, tuple[str, str]]
@@ -39,7 +39,7 @@ class _Plan:
     id: int | None
     kinds: dict[int, type]
     axes: list[int]
-    scale: float
+    scales: np.ndarray
     selection: Options
 
 
@@ -57,16 +57,17 @@ class _WidePart:
         elif (ids := rows.text(plan.id)).has_nulls():
             raise InputError(
                 f"{rows.place(ids.is_null().arg_true()[0])}: the point has no "
-                f"{quoted(rows.names[plan.id])}. Give it one, or delete the row."
+                f"id in column {plan.id + 1}. Give it one, or delete the row."
             )
         keep = ids.is_in(chosen.points).to_numpy() if chosen.points else np.ones(len(rows), bool)
+        place = rows.numbers(plan.axes)  # refuses text, which other attributes may hold
         if chosen.bbox:
-            keep = keep & inside(chosen.bbox, *rows.numbers(plan.axes))
+            keep = keep & inside(chosen.bbox, *place)
         rows, points = rows.filter(keep), pd.Index(ids.filter(keep).to_numpy(), dtype=str, name="point")
         values = rows.numbers(plan.dated)
         notes = blank_codes(values)
-        if plan.scale != 1:
-            values *= plan.scale
+        if (plan.scales != 1).any():
+            values *= plan.scales[:, None]
         _, values = merge_repeats(
             plan.times, values, points, lambda i: f"{plan.source}, column {quoted(rows.names[plan.dated[i]])}"
         )
@@ -93,24 +94,26 @@ def open_wide(table: Table, labels: Labels, product: Product, given: Options) ->
 
     dates = parse_dates(pl.Series([labels[column][1] for column in dated]), place, given.dayfirst)
     times, utc = to_utc(dates, given.zone, place)
-    others = [i for i, name in enumerate(names) if i not in labels and name not in STATED.values()]
+    others = [
+        i for i, name in enumerate(names) if i not in labels and name not in (UNIT_COLUMN, PASS_TIME_COLUMN)
+    ]
     id_column = _id_column(table, others)
     kinds = {i: table.sample.kind(i) for i in others if i != id_column and names[i]}
     if id_column is None:
         notes.append(
             "The file has no column of ids, so its points are numbered from 1 in the order of its rows."
         )
-    stated = given.units or table.unit(dated[0]) or product.unit
-    scale, unit = to_millimetres(stated)
-    if scale != 1:
-        notes.append(f"Values were converted from {stated} to mm.")
+    stated = [table.unit(column) or given.units or product.unit for column in dated]
+    scales, units = zip(*map(to_millimetres, stated), strict=True)
+    if converted := {unit for unit, scale in zip(stated, scales, strict=True) if scale != 1}:
+        notes.append(f"Values were converted from {listed(sorted(map(str, converted)))} to mm.")
     layout = Layout(
         source,
         product.name,
         "points",
         point_label="point" if id_column is None else names[id_column] or "point",
         date_format=labels[dated[0]][0] + (dates.format or "%Y%m%d"),
-        unit=unit,
+        unit=units[0] if len(set(units)) == 1 else None,
         crs=table.crs or product.crs,
         utc=utc,
         notes=(*product.notes, *notes),
@@ -119,10 +122,12 @@ def open_wide(table: Table, labels: Labels, product: Product, given: Options) ->
         x, y = table.coordinates
         layout = replace(layout, x=x, y=y, degrees=bool(table.crs and in_degrees(table.crs)))
     else:
-        layout = with_coordinates(layout, [names[i] for i, kind in kinds.items() if kind is not str])
+        numbers, words = table.sample.count_kinds(list(kinds))
+        layout = with_coordinates(layout, [names[i] for i in compress(kinds, numbers > words)])
     epochs, layout = with_pass_time(np.unique(times), layout, given.pass_time, product.pass_time)
     axes = [names.index(name) for name in (layout.x, layout.y) if name]
-    plan = _Plan(source, dated, times, id_column, kinds, axes, scale, given)
+    kinds |= {axis: float for axis in axes if kinds[axis] is str}
+    plan = _Plan(source, dated, times, id_column, kinds, axes, np.array(scales), given)
     counts = [len(block.read(dated)) if id_column is None else 0 for block in table.blocks[:-1]]
     parts = [
         _WidePart(block, plan, int(n)) for block, n in zip(table.blocks, np.cumsum([0, *counts]), strict=True)
@@ -138,7 +143,7 @@ def _displacement_columns(table: Table, labels: Labels) -> tuple[list[int], list
             raise InputError(
                 f"{table.source}, name of column {column + 1}: {quoted(name)} is not a date. Correct it."
             )
-        if not name and column and table.sample.count_kinds([column])[0][0]:
+        if not name and column and column - 1 in labels and table.sample.count_kinds([column])[0][0]:
             raise InputError(
                 f"{table.source}: column {column + 1} has values but no name. Name or delete it."
             )

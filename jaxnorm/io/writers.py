@@ -11,11 +11,11 @@ import polars as pl
 
 from jaxnorm.errors import InputError
 from jaxnorm.io import gis, options
-from jaxnorm.io.dates import date_labels, has_time_of_day, states_pass_time
+from jaxnorm.io.dates import date_labels, has_time_of_day, naive, states_pass_time
 from jaxnorm.io.files import PathLike
 from jaxnorm.io.layout import Layout
 from jaxnorm.io.names import listed, quoted, require
-from jaxnorm.io.wide import STATED
+from jaxnorm.io.products import PASS_TIME_COLUMN, UNIT_COLUMN
 
 FORMATS = ("csv", "parquet", "gpkg")
 _COLUMNS_MARK = b"ARROW1\0\0"  # pieces that are joined side by side are Arrow files
@@ -56,7 +56,7 @@ def write_series_piece(
     if layout.orientation == "epochs":
         columns = [(layout.time_label, _times(layout, epochs, format))]
         columns += [(name, _floats(series)) for name, series in zip(ids, values.T, strict=True)]
-        _frame(columns, format).write_ipc(path)
+        _frame(columns, format).write_ipc(Path(path))
         return
     columns = [
         (layout.point_label, ids),
@@ -70,10 +70,11 @@ def write_series_piece(
     else:
         # What the input's metadata or the user said has to be in the table, for it to read back the same.
         unit = None if layout.format.startswith("EGMS") else layout.unit
-        stated = {"unit": unit, "pass_time": layout.pass_time if states_pass_time(layout, epochs) else None}
-        columns += [
-            (STATED[name], pl.repeat(text, len(ids), eager=True)) for name, text in stated.items() if text
-        ]
+        stated = {
+            UNIT_COLUMN: unit,
+            PASS_TIME_COLUMN: layout.pass_time if states_pass_time(layout, epochs) else None,
+        }
+        columns += [(name, pl.repeat(text, len(ids), eager=True)) for name, text in stated.items() if text]
         columns += zip(date_labels(layout, epochs), map(_floats, values), strict=True)
     _write_rows(_frame(columns, format), path, format)
 
@@ -84,17 +85,17 @@ def write_table_piece(path: PathLike, format: str, layout: Layout, table: pd.Dat
     if table.index.name is not None and table.index.name not in table.columns:
         columns.insert(0, (str(table.index.name), _series(table.index)))
     if format == "csv":
-        clock = " %H:%M:%S%.f" if layout.utc or "%H" in (layout.date_format or "") else ""
+        timed = layout.utc or ":" in (layout.date_format or "")
         columns = [
-            (name, _iso(cells, clock) if cells.dtype == pl.Datetime else cells) for name, cells in columns
+            (name, _iso(cells, timed) if cells.dtype == pl.Datetime else cells) for name, cells in columns
         ]
     _write_rows(_frame(columns, format), path, format)
 
 
-def _iso(times: pl.Series, clock: str) -> pl.Series:
+def _iso(times: pl.Series, timed: bool) -> pl.Series:
     """Each time on its own terms, so that its text does not depend on the others in the piece."""
     text = times.dt.strftime("%Y-%m-%d %H:%M:%S%.f")
-    return text if clock else text.str.strip_suffix(" 00:00:00")
+    return text if timed else text.str.strip_suffix(" 00:00:00")
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:
@@ -135,7 +136,7 @@ def _series(cells: pd.Series | pd.Index) -> pl.Series:
         codes = pl.Series(cells.array.codes).cast(pl.Int64).replace(-1, None)
         return _series(dtype.categories).gather(codes)
     if dtype.kind == "M":
-        return pl.Series(pd.DatetimeIndex(cells).values.astype("M8[us]"))
+        return pl.Series(naive(pd.DatetimeIndex(cells)).astype("M8[us]"))
     if dtype.kind == "f":
         return _floats(cells.to_numpy(dtype=np.float64, na_value=np.nan))
     if dtype.kind in "iub":
