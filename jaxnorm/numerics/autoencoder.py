@@ -1,0 +1,128 @@
+"""Autoencoders with mapping, code and de-mapping layers, trained side by side.
+
+Networks of different widths are padded to the widest. A padding unit starts with zero weights in and out,
+so it gets no gradient and stays out of the network. Samples are the last axis, along which arithmetic runs.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import linen
+
+from jaxnorm.numerics.arrays import Array, Arrays
+
+LAYERS = ("mapping", "code", "demapping", "output")
+LEARNING_RATE = 0.02
+# Networks are validated this many times, and stop after PATIENCE validations without a better one.
+VALIDATIONS = 20
+PATIENCE = 6
+
+
+class Autoencoder(linen.Module):
+    """x -> W₄ tanh(W₃ (W₂ tanh(W₁ x + b₁) + b₂) + b₃) + b₄, for (channels, samples) inputs."""
+
+    mapping: int
+    code: int
+
+    @linen.compact
+    def __call__(self, x: Array) -> Array:
+        for name, width in zip(LAYERS, (self.mapping, self.code, self.mapping, len(x)), strict=True):
+            weights = self.param(f"{name}_weights", linen.initializers.lecun_normal(1, 0), (width, len(x)))
+            x = weights @ x + self.param(f"{name}_bias", linen.initializers.zeros, (width, 1))
+            x = jnp.tanh(x) if name.endswith("mapping") else x
+        return x
+
+
+class Examples(NamedTuple):
+    """What networks learn from. Each view of the epochs hides some points, and is scored on those."""
+
+    inputs: Array  # (views, epochs, channels)
+    targets: Array  # (epochs, channels) for training
+    weights: Array  # (epochs, channels)
+    readers: Array  # (views, scored, channels) from a network's output to the scored points
+    values: Array  # (views, epochs, scored) of those points
+    observed: Array  # (views, epochs, scored)
+
+
+def initial(widths: np.ndarray, widest: tuple[int, int], channels: int, random: Any) -> Arrays:
+    """Random parameters for (networks, 2) mapping and code widths, padded to the `widest`."""
+    mapping, code = (np.arange(most) < used[:, None] for most, used in zip(widest, widths.T, strict=True))
+    ends = np.ones((len(widths), channels), bool)
+    parameters = {}
+    for name, before, after in zip(
+        LAYERS, (ends, mapping, code, mapping), (mapping, code, mapping, ends), strict=True
+    ):
+        used = after[:, :, None] * before[:, None] / np.sqrt(before.sum(1))[:, None, None]
+        parameters[f"{name}_weights"] = np.float32(0.7 * used * random.standard_normal(used.shape))
+        parameters[f"{name}_bias"] = np.zeros((*after.shape, 1), np.float32)
+    return parameters
+
+
+def reconstruct(parameters: Arrays, x: Array) -> Array:
+    """One network's output for (channels, samples) inputs."""
+    code, mapping = parameters["code_weights"].shape
+    return Autoencoder(mapping, code).apply({"params": parameters}, x)
+
+
+@jax.jit
+def errors(parameters: Arrays, examples: Examples, epochs: Array) -> Array:
+    """Each network's mean squared error on the scored points at some epochs, among which -1 is none."""
+    inputs = examples.inputs[:, epochs]
+    values, observed = examples.values[:, epochs], examples.observed[:, epochs] * (epochs >= 0)[:, None]
+    outputs = jax.vmap(reconstruct, (0, None))(parameters, inputs.reshape(-1, inputs.shape[-1]).T)
+    found = jnp.einsum(
+        "ncve,vsc->nves", outputs.reshape(*outputs.shape[:2], *inputs.shape[:2]), examples.readers
+    )
+    return ((found - values) ** 2 * observed).sum((1, 2, 3)) / jnp.maximum(observed.sum(), 1)
+
+
+@jax.jit
+def train(
+    parameters: Arrays, examples: Examples, batches: Array, validation: Array, steps: Array
+) -> tuple[Arrays, Array]:
+    """Adam with early stopping. Returns each network as it was at its least validation error, and that error.
+
+    Args:
+        parameters: Of (splits, networks) networks.
+        examples: In float32.
+        batches: (batches, splits, size) training samples, numbered view * epochs + epoch; used in rotation.
+        validation: (splits, size) epochs.
+        steps: The most that are taken.
+    """
+    epochs, channels = examples.targets.shape
+    between = -(-steps // VALIDATIONS)
+    decay = optax.cosine_decay_schedule(LEARNING_RATE, 1, alpha=0.02)
+    optimizer = optax.adam(lambda step: decay(step / (between * VALIDATIONS)).astype(jnp.float32), b2=0.99)
+
+    def loss(network: Arrays, rows: Array) -> Array:
+        outputs = reconstruct(network, examples.inputs.reshape(-1, channels)[rows].T)
+        return ((outputs - examples.targets[rows % epochs].T) ** 2 * examples.weights[rows % epochs].T).mean()
+
+    def descend(step: Array, carry: tuple[Arrays, Any]) -> tuple[Arrays, Any]:
+        gradients = jax.vmap(jax.vmap(jax.grad(loss), (0, None)))(carry[0], batches[step % len(batches)])
+        updates, moments = optimizer.update(gradients, carry[1])
+        return optax.apply_updates(carry[0], updates), moments
+
+    def period(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        done, current, best, least, waited = carry
+        current = jax.lax.fori_loop(done * between, (done + 1) * between, descend, current)
+        error = jax.vmap(errors, (0, None, 0))(current[0], examples, validation)
+        better = (error < least) & (waited < PATIENCE)
+        best = jax.tree.map(lambda new, old: jnp.where(better[..., None, None], new, old), current[0], best)
+        return done + 1, current, best, jnp.where(better, error, least), jnp.where(better, 0, waited + 1)
+
+    shape = parameters["code_bias"].shape[:2]
+    start = (
+        0,
+        (parameters, optimizer.init(parameters)),
+        parameters,
+        jnp.full(shape, jnp.inf, jnp.float32),
+        jnp.zeros(shape, int),
+    )
+    end = jax.lax.while_loop(
+        lambda carry: (carry[0] < VALIDATIONS) & (carry[4] < PATIENCE).any(), period, start
+    )
+    return end[2], end[3]
