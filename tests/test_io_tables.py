@@ -265,6 +265,16 @@ def test_date_and_time_in_two_columns(tmp_path):
     assert list(frame.index) == [pd.Timestamp("2020-01-13 09:05"), pd.Timestamp("2020-01-14")]
 
 
+@pytest.mark.parametrize("name", ["ε", "Süd €", "Łódź", "桥墩"])
+def test_names_in_any_script(tmp_path, name):
+    assert list(read(tmp_path, f"date,{name}\n2020-01-01,1\n")) == [name]
+
+
+def test_ids_that_look_the_same_are_the_same(tmp_path):
+    text = "point,date,value\nSüd 2,2020-01-01,1\nSu\u0308d\u00a02,2020-01-02,2\nb,2020-01-01,3\n"
+    assert read(tmp_path, text)["Süd 2"].tolist() == [1, 2]
+
+
 def test_units_in_names_and_rows(tmp_path):
     frame = read(tmp_path, "date,a (m),b [mm],c (M),d (in)\n2020-01-01,1,1,1,1\n")
     assert frame.iloc[0].to_dict() == {"a (mm)": 1000, "b [mm]": 1, "c (M)": 1, "d (in)": 1}

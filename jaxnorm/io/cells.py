@@ -49,9 +49,12 @@ class Rows:
         if cells.dtype.is_float() and (cells == cells.round()).all():
             cells = cells.cast(pl.Int64, strict=False)
         cells = cells.cast(pl.String)
-        if cells.str.contains(r"[^!-~]").any():  # names that look the same must be the same
-            cells = cells.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars()
-        return cells.str.replace(r"^'('*[-=+@])", "${1}").replace("", None)
+        if not cells.str.contains(r"[^ -~]|^[ ']|  | $|^$").any():
+            return cells
+        first, at = factorize(cells)
+        # Names that look the same must be the same.
+        cells = cells.gather(first).str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars()
+        return cells.str.replace(r"^'('*[-=+@])", "${1}").replace("", None).gather(at)
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """Columns x rows as float64. Text that is neither a number nor a mark for a gap is refused."""
@@ -89,10 +92,11 @@ class Rows:
         unread = np.zeros(len(cells), bool)
         odd = (parsed.is_null() & cells.is_not_null()).arg_true().to_numpy()
         if len(odd):
-            trimmed = cells.gather(odd).str.strip_chars().str.replace("−", "-", literal=True)
+            first, at = factorize(cells.gather(odd))
+            trimmed = cells.gather(odd[first]).str.strip_chars().str.replace("−", "-", literal=True)
             parsed = _with_decimal_point(trimmed, self.decimal).cast(pl.Float64, strict=False)
-            values[odd] = parsed.to_numpy()
-            unread[odd] = (parsed.is_null() & ~trimmed.str.to_lowercase().is_in(MISSING)).to_numpy()
+            values[odd] = parsed.to_numpy()[at]
+            unread[odd] = (parsed.is_null() & ~trimmed.str.to_lowercase().is_in(MISSING)).to_numpy()[at]
         return values.reshape(shape), unread.reshape(shape)
 
     def count_kinds(self, columns: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -137,6 +141,13 @@ class Rows:
                 name += "_"
             table[name] = cells
         return pd.DataFrame(table, index=pd.RangeIndex(len(self)))
+
+
+def factorize(cells: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each distinct cell, and for every row which of those it equals."""
+    first = cells.arg_unique()
+    at = cells.replace_strict(cells.gather(first), pl.int_range(len(first), eager=True))
+    return first.to_numpy(), at.to_numpy()
 
 
 def _with_decimal_point(cells: pl.Series, decimal: str) -> pl.Series:

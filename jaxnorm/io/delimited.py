@@ -29,7 +29,8 @@ def to_utf8(data: bytes, source: str) -> bytes:
         return data
     from charset_normalizer import from_bytes
 
-    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    readings = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
+    text = max(readings, key=lambda reading: reading.encoding == "utf_8", default=None)
     if text is None:
         raise InputError(f"{source}: this is not a text table. Save it as CSV in UTF-8.")
     return str(text).encode()

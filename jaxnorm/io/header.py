@@ -14,7 +14,7 @@ TIME_KEYS = (
     *("epoch", "fecha", "data", "time", "dateutc", "timeutc", "zeit", "day"),
 )
 DATE_PARTS = ("year", "month", "day")
-_UNITS = re.compile(r"[(\[].*[)\]]|[mcµu]?m|°?[CFK]|deg ?[CF]|%|hz|ts", re.IGNORECASE)
+_UNITS = re.compile(r"[(\[].*[)\]]|[mcµu]?m|°?[CFK]|deg ?[CF]|%|hz", re.IGNORECASE)
 
 _PREAMBLE_ROWS = 100
 
@@ -99,7 +99,9 @@ def _with_units(rows: Sequence[Row], header: int) -> Header:
     below = rows[header + 1 : header + 3]
     words = list(takewhile(lambda row: not any(NUMBER.fullmatch(c) or spellings(c) for c in row), below))
     # A point that has no values has no numbers either, but it has an id and no units.
-    if not words or (words[0][0] not in ("", "#", "-") and not any(map(_UNITS.fullmatch, words[0]))):
+    if not words or (
+        words[0][0] not in ("", "#", "-", "TS") and not any(map(_UNITS.fullmatch, words[0][1:]))
+    ):
         return Header(header, header + 1)
     count = 1 if len(words) == 2 and words[1][0] else len(words)
     return Header(header, header + 1 + count, [cell.strip("()[]- ") for cell in words[0]])

@@ -9,7 +9,7 @@ import polars as pl
 
 from jaxnorm.errors import InputError
 from jaxnorm.io import options
-from jaxnorm.io.cells import Rows, blank_codes
+from jaxnorm.io.cells import Rows, blank_codes, factorize
 from jaxnorm.io.dates import disagreement, merge_repeats, to_utc
 from jaxnorm.io.layout import Chunk, Layout
 from jaxnorm.io.names import find_columns, first_named, key, listed, quoted, split_unit
@@ -32,8 +32,7 @@ def open_tall(table: Table, clock: Clock, product: Product, given: Options) -> S
     id_column = _id_column(
         rows, dates.times, [c for c in (named, *text) if c is not None and c not in skip], measured
     )
-    ids = None if id_column is None else rows.text(id_column)
-    series = None if ids is None else ids.rank("dense").to_numpy()
+    series = None if id_column is None else factorize(rows.raw(id_column))[1]
     times, utc = to_utc(dates, given.zone or product.zone, rows.place, series)
     label = table.names[clock.date[0]] if len(clock.date) == 1 else ""
     layout = Layout(table.source, product.name, time_label=label or "time", date_format=dates.format, utc=utc)
@@ -120,9 +119,8 @@ def _by_value(
         raise InputError(
             f"{rows.place(ids.is_null().arg_true()[0])}: the row names no point. Name it, or delete it."
         )
-    first = ids.arg_unique().to_numpy()
+    first, point = factorize(ids)
     points = pd.Index(ids.gather(first).to_numpy(), dtype=str, name="point")
-    point = ids.replace_strict(ids.gather(first), pl.int_range(len(first), eager=True)).to_numpy()
     steady = [c for c in columns if rows.raw(c).eq_missing(rows.raw(c).gather(first[point])).all()]
     value = _value_column(table, rows, [c for c in columns if c not in steady] or columns)
     heads = replace(rows, frame=rows.frame[first])

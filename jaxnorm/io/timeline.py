@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from jaxnorm.errors import InputError
-from jaxnorm.io.cells import Rows
+from jaxnorm.io.cells import Rows, factorize
 from jaxnorm.io.dates import Dates, parse_dates, spellings
 from jaxnorm.io.header import DATE_PARTS, TIME_KEYS
 from jaxnorm.io.names import first_named, key, listed
@@ -44,12 +44,9 @@ class Clock:
             if not time[0].str.contains(":").any():
                 time = [time[0] + ":" + (time[1] if time[1:] else "00")]
             date = date.str.replace(r"[ T]00:00:00(\.0+)?$", "") + " " + time[0]
-        if not date.has_nulls() and 2 * date.n_unique() < len(date):  # a long table repeats each date
-            first = date.arg_unique()
-            dates = parse_dates(date.gather(first), lambda i: rows.place(first[i]), dayfirst)
-            at = date.replace_strict(date.gather(first), pl.int_range(len(first), eager=True)).to_numpy()
-            return Dates(dates.times[at], dates.aware[at], dates.format)
-        return parse_dates(date, rows.place, dayfirst)
+        first, at = factorize(date)  # a long table repeats each date
+        dates = parse_dates(date.gather(first), lambda i: rows.place(int(first[i])), dayfirst)
+        return Dates(dates.times[at], dates.aware[at], dates.format)
 
 
 def find_clock(table: Table) -> Clock | None:
