@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from tinygp.kernels import Kernel
 
+from jaxnorm.core.blas import one_blas_thread
+from jaxnorm.core.blocks import to_numpy
 from jaxnorm.core.status import Status
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer, Units
@@ -36,7 +38,8 @@ class GPR(BlockNormalizer):
     """Gaussian process regression, y = a + v t + f(x) + white noise, with f ~ GP(0, s² k(|x - x'| / l)).
 
     Each point gets the kernel and hyperparameters that maximize its own marginal likelihood. Held-out
-    scores leave one epoch out at a time. Rasmussen and Williams, Gaussian Processes for Machine Learning, 2006.
+    scores leave one epoch out at a time. Rasmussen and Williams, Gaussian Processes for Machine
+    Learning, 2006.
 
     Attributes:
         kernel: "squared_exponential", "exponential", "rational_quadratic", "auto" to choose among them for
@@ -101,10 +104,15 @@ class GPR(BlockNormalizer):
 
         return FittedGPR
 
+    def width(self, epochs: int, points: int) -> int:
+        # A point's working arrays are as large as 256 epochs, however few it has.
+        return super().width(max(epochs, 256), points)
+
     def terms(self, time: np.ndarray) -> np.ndarray:
         """(epochs, terms) regressors without a prior: the constant, and standardized time."""
         return np.stack([np.ones_like(time)] + [(time - time.mean()) / time.std()] * self.trend, axis=1)
 
+    @one_blas_thread()
     def learn(self, design: Design, reference: Block | None) -> Arrays:
         ladders = {"all": self._ladder(design, slice(None))}
         if self.selection == "split" and self.family.members[1:]:
@@ -118,15 +126,12 @@ class GPR(BlockNormalizer):
             **fitted,
         }
 
+    @one_blas_thread()
     def fit_block(self, shared: Arrays, design: Design, block: Block) -> Fit:
         ladder, *training = shared["_ladders"]
         kind = self._kind_by_split(training[0], design, block) if training else None
         choice = _choose(self.family, ladder.search(block), block.mask, kind)
-        fit = _finish(choice, condition(ladder, choice, block), design, block.mask)
-        observed = np.packbits(np.asarray(block.mask) > 0, axis=0).repeat(
-            block.y.shape[1] // block.mask.shape[1], 1
-        )
-        return fit._replace(state={**fit.state, "observed": observed})
+        return _finish(to_numpy(choice), condition(ladder, choice, block), design, np.asarray(block.mask))
 
     def predict_block(self, shared: Arrays, state: Arrays, design: Design, block: Block) -> Array:
         shape = Shape(state["kind"], state["length"], state["alpha"])
@@ -204,22 +209,24 @@ def _log_error(
     return jnp.log((mask * (y - part) ** 2).sum(0) + 1e-20)
 
 
-@jax.jit
 def _finish(choice: Choice, posterior: Posterior, design: Design, mask: Array) -> Fit:
+    heldout, posterior = posterior.heldout, to_numpy(posterior)
     count, (mean, *trend) = mask.sum(0), posterior.coefficients
-    noise = jnp.maximum(posterior.squares / count, 1e-24)
+    noise = np.maximum(posterior.squares / count, 1e-24)
     temperature = design.drivers[:, :1]
     blind = (mask * temperature**2).sum(0) - (mask * temperature).sum(0) ** 2 / count < 1e-9
+    observed = np.packbits(mask > 0, axis=0)
     state = {
-        "kind": choice.shape.kind.astype(jnp.int8),
+        "kind": choice.shape.kind.astype(np.int8),
         "length": choice.shape.length,
         "alpha": choice.shape.alpha,
         "ratio": choice.ratio,
-        "noise": jnp.sqrt(noise),
+        "noise": np.sqrt(noise),
         "mean": mean,
         "level": mean + posterior.weights.sum(0),
         "weights": posterior.weights,
-        "evidence": -0.5 * (count * (jnp.log(2 * np.pi * noise) + 1) + posterior.log_determinant),
-        "status": jnp.broadcast_to(blind * int(Status.DRIVER_CONSTANT), mean.shape),
+        "evidence": -0.5 * (count * (np.log(2 * np.pi * noise) + 1) + posterior.log_determinant),
+        "observed": np.broadcast_to(observed, (len(observed), len(mean))),
+        "status": np.broadcast_to(blind * int(Status.DRIVER_CONSTANT), mean.shape),
     }
-    return Fit(state, trend[0] / design.time.std() if trend else jnp.zeros_like(mean), posterior.heldout)
+    return Fit(state, trend[0] / design.time.std() if trend else np.zeros_like(mean), heldout)

@@ -40,10 +40,10 @@ class FittedGPR(Fitted):
         return middle.like(middle.values - margin), middle.like(middle.values + margin)
 
     def gaussian_process(self, point: Any) -> GaussianProcess:
-        """One point's prior in the data's own units, at the fitted epochs where it and the drivers were observed.
+        """One point's prior in the data's own units, at the fitted epochs where it was observed.
 
-        Its inputs are (epochs, drivers). With a trend, it is the process of y - velocity (t - mean t), the mean
-        being over the fitted epochs. Make and use it under `jax.enable_x64(True)`.
+        Its inputs are (epochs, drivers). With a trend, it is the process of y - velocity (t - mean t), the
+        mean being over the fitted epochs. Make and use it under `jax.enable_x64(True)`.
 
         Example:
             >>> with jax.enable_x64(True):
@@ -57,12 +57,10 @@ class FittedGPR(Fitted):
         member = cast(GPR, stage.normalizer).family.members[state["kind"]]
         unit = build(member, state["length"], state["alpha"])
         kernel = transforms.Transform(lambda x: (x - stage.center) / stage.scale, unit)
-        noise = float(state["noise"] * state["scale"]) ** 2
+        noise = (state["noise"] * state["scale"]) ** 2
         inputs = stage.center + stage.scale * stage.shared["drivers"][self._mask(state) > 0]
-        mean = float(state["center"] + state["scale"] * state["mean"])
-        return GaussianProcess(
-            noise / float(state["ratio"]) * kernel, jnp.asarray(inputs), diag=noise, mean=mean
-        )
+        mean = state["center"] + state["scale"] * state["mean"]
+        return GaussianProcess(kernel * (noise / state["ratio"]), jnp.asarray(inputs), diag=noise, mean=mean)
 
     def _mask(self, state: Arrays) -> np.ndarray:
         return np.unpackbits(state["observed"], 0, len(self.stages[0].shared["time"])).astype(float)

@@ -10,21 +10,25 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnorm.numerics.arrays import Array
+from jaxnorm.numerics.kernels import each_point
 
 _QUARTIC = np.linalg.inv(np.vander(np.arange(-2.0, 3), increasing=True))
 
 
+def pick(values: Array, row: Array) -> Array:
+    """Each column's value in its own row, or in the nearest one that exists."""
+    return jnp.take_along_axis(values, jnp.clip(row, 0, len(values) - 1)[None].astype(int), 0, mode="clip")[0]
+
+
 def trough(values: Array, lowest: Array = 0.0) -> tuple[Array, Array]:
-    """Where, from position `lowest` on, each column of equally spaced values is least, and its value there."""
+    """The position, from `lowest` on, and the value of each equally spaced column's minimum."""
     last = len(values) - 1
     index = jnp.arange(last + 1.0).reshape((-1,) + (1,) * (values.ndim - 1))
     allowed = jnp.where(index >= lowest, values, jnp.inf)
     # Two plain reductions are several times faster than `argmin`.
     best = jnp.where(allowed == allowed.min(0), index, last).min(0)
     middle = jnp.clip(best, 2, last - 2)
-    near = [
-        jnp.take_along_axis(values, middle[None].astype(int) + k, 0, mode="clip")[0] for k in range(-2, 3)
-    ]
+    near = [pick(values, middle + k) for k in range(-2, 3)]
     c = [sum(weight * value for weight, value in zip(row, near, strict=True)) for row in _QUARTIC]
     low, high = jnp.maximum(best - 1, lowest) - middle, jnp.minimum(best + 1, last) - middle
 
@@ -64,36 +68,29 @@ def complete_profile(
 
 @jax.jit
 def gap_moments(weights: Array, terms: Array, y: Array, mask: Array) -> tuple[Array, Array, Array]:
-    """Each point's W'W, W'[H y] and [H y]'[H y] over its observed epochs, with points last."""
-    gram = jax.lax.map(lambda observed: (weights.T * observed) @ weights, mask.T).transpose(1, 2, 0)
-    columns = jnp.concatenate([terms[:, :, None] * mask[:, None], (y * mask)[:, None]], axis=1)
-    return gram, jnp.tensordot(weights, columns, (0, 0)), (columns[:, :, None] * columns[:, None]).sum(0)
+    """Each point's W'W, W'[H y] and [H y]'[H y] over its observed epochs, with points first."""
+    size = weights.shape[1]
+
+    def one(point: tuple[Array, Array]) -> Array:
+        columns = jnp.column_stack([weights, terms, point[0]]) * point[1][:, None]
+        return columns.T @ columns
+
+    products = each_point(one, (y.T, mask.T))
+    return products[:, :size, :size], products[:, :size, size:], products[:, size:, size:]
 
 
 @jax.jit
 def gap_profile(
-    factor: Array, ratios: Array, lowest: Array, moments: tuple[Array, Array, Array]
-) -> tuple[Array, Array]:
-    """As `complete_profile`, for series with gaps and one kernel K = W F F' W', given (rank, knots) F'.
+    factor: Array, ratios: Array, lowest: Array, moments: tuple[Array, Array, Array], which: Array
+) -> Array:
+    """As `complete_profile`, for some series with gaps and one kernel W F F' W', given (rank, knots) F'.
 
-    Householder reflections make each point's F'W'WF tridiagonal, so that a further ratio costs one recurrence.
+    Each point's F'W'WF is made tridiagonal, so that a further ratio costs one recurrence.
     """
-    gram, cross, squares = moments
-    rank, size = len(factor), len(squares)
-    index, ratios = jnp.arange(rank)[:, None], ratios[:, None]
+    gram, cross, squares = (moment[which] for moment in moments)
+    squares = squares.transpose(1, 2, 0)
+    size, ratios = len(squares), ratios[:, None]
     pairs = [(i, j) for i in range(size) for j in range(i, size)]
-
-    def reflect(carry: tuple[Array, Array], k: Array) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
-        matrix, right = carry
-        tail = jnp.where(index > k, matrix[k], 0)
-        link = -jnp.copysign(jnp.sqrt((tail**2).sum(0)), tail[jnp.minimum(k + 1, rank - 1)])
-        normal = tail - link * (index == k + 1)
-        normal = normal * jnp.sqrt(2 / jnp.maximum((normal**2).sum(0), 1e-280))
-        image = (matrix * normal[:, None]).sum(0)
-        image = image - 0.5 * (image * normal).sum(0) * normal
-        reflected = matrix - normal[:, None] * image - image[:, None] * normal
-        turned = right - normal[:, None] * (normal[:, None] * right).sum(0)
-        return (reflected, turned), (matrix[k, k], link, right[k])
 
     def eliminate(carry: tuple[Array, ...], row: tuple[Array, ...]) -> tuple[tuple[Array, ...], None]:
         (pull, before, solved, sums, root), (diagonal, link, right) = carry, row
@@ -103,14 +100,47 @@ def gap_profile(
         # The determinant itself would overflow.
         return (link * inverse, link, solved, sums, root * jnp.sqrt(jnp.sqrt(pivot * (1 / ratios)))), None
 
-    half = jnp.tensordot(factor, gram, 1).transpose(1, 0, 2)
-    start = jnp.tensordot(factor, half, 1), jnp.tensordot(factor, cross, 1)
-    rows = jax.lax.scan(reflect, start, jnp.arange(rank))[1]
-    zero = jnp.zeros((len(ratios), gram.shape[-1]))
+    half = jnp.concatenate([gram @ factor.T, cross], axis=2)
+    reduced = jnp.tensordot(factor, half.transpose(1, 2, 0), 1)
+    rows = _tridiagonal(reduced[:, :-size], reduced[:, -size:])
+    zero = jnp.zeros((len(ratios), len(which)))
     carry = zero, zero[0], [zero] * size, [zero + squares[pair] for pair in pairs], zero + 1
     *_, sums, root = jax.lax.scan(eliminate, carry, rows)[0]
     left = dict(zip(pairs, sums, strict=True))
     for k in range(size - 1):
         pivot = jnp.maximum(left[k, k], 1e-14 * squares[k, k])
         left = {(i, j): value - left[k, i] * left[k, j] / pivot for (i, j), value in left.items() if i > k}
-    return trough(jnp.maximum(left[size - 1, size - 1], 1e-20) * root ** (4 / squares[0, 0]), lowest)
+    costs = jnp.maximum(left[size - 1, size - 1], 1e-20) * jnp.exp(jnp.log(root) * (4 / squares[0, 0]))
+    return jnp.stack(trough(costs, lowest))
+
+
+def _tridiagonal(matrix: Array, right: Array) -> tuple[Array, ...]:
+    """The diagonal and the links of Q'AQ, and Q'b, by Householder reflections of (size, size, points) A."""
+    size = len(matrix)
+    index = jnp.arange(size)[:, None]
+
+    # A reflection is applied one step after it is found, or the compiler would find it anew for each entry.
+    def reflect(carry: tuple[Array, ...], k: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+        matrix, right, normal, image = carry
+        matrix = matrix - normal[:, None] * image - image[:, None] * normal
+        right = right - normal[:, None] * (normal[:, None] * right).sum(0)
+        tail = jnp.where(index > k, matrix[k], 0)
+        link = -jnp.copysign(jnp.sqrt((tail**2).sum(0)), tail[jnp.minimum(k + 1, size - 1)])
+        normal = tail - link * (index == k + 1)
+        normal = normal * jnp.sqrt(2 / jnp.maximum((normal**2).sum(0), 1e-280))
+        image = (matrix * normal[:, None]).sum(0)
+        image = image - 0.5 * (image * normal).sum(0) * normal
+        return (matrix, right, normal, image), (matrix[k, k], link, right[k])
+
+    steps = size if size <= 16 else size // 2
+    zero = jnp.zeros(matrix.shape[1:])
+    (matrix, right, normal, image), rows = jax.lax.scan(
+        reflect, (matrix, right, zero, zero), jnp.arange(steps)
+    )
+    if steps == size:
+        return rows
+    # The finished half takes no further part.
+    (matrix, right, _, _), _ = reflect((matrix, right, normal, image), steps)
+    return tuple(
+        map(jnp.concatenate, zip(rows, _tridiagonal(matrix[steps:, steps:], right[steps:]), strict=True))
+    )

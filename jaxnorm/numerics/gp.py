@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.scipy.linalg import solve_triangular
 
 from jaxnorm.numerics.arrays import Array, Block
 from jaxnorm.numerics.kernels import Family, Shape, each_point
-from jaxnorm.numerics.ladder import Choice, Ladder, Spectra
+from jaxnorm.numerics.ladder import Choice, Ladder, Solutions
 
 # From this many points on, decomposing every length scale is cheaper than solving for each point.
 MANY_POINTS = 256
@@ -34,8 +33,7 @@ def condition(ladder: Ladder, choice: Choice, block: Block) -> Posterior:
         and block.y.shape[1] >= MANY_POINTS
         and len(set(ladder.rungs.length)) == len(ladder.ratios)
     ):
-        coordinates = ladder.knot_coordinates, np.linalg.pinv(ladder.term_coordinates)
-        return _from_spectra(ladder.fine, ladder.basis, *coordinates, choice, block.y)
+        return _from_tables(ladder.fine, choice, block.y)
     return _one_by_one(ladder.family, knots.inputs, knots.weights, ladder.terms, choice, block.y, block.mask)
 
 
@@ -103,29 +101,30 @@ def _one_by_one(
 
 
 @jax.jit
-def _from_spectra(
-    spectra: Spectra, basis: Array, knot_coordinates: Array, to_terms: Array, choice: Choice, y: Array
-) -> Posterior:
+def _from_tables(tables: Solutions, choice: Choice, y: Array) -> Posterior:
     """The same without gaps, from the eigenvectors at each point's length scale."""
-    terms, step, ratio = len(to_terms), choice.step, choice.ratio[:, None]
+    terms, basis = len(tables.to_terms), tables.basis
     z = y.T @ basis
 
-    def times(table: Array, vectors: Array) -> Array:
-        return (table[step] * vectors[:, None]).sum(-1)
+    def one(point: tuple[Array, Array, Array]) -> tuple[Array, ...]:
+        step, ratio, z = point
+        vectors, inverse = tables.vectors[step], 1 / (tables.values[step] + ratio)
+        turned = (vectors @ z) * inverse
+        return turned, turned @ vectors, (1 - ratio * inverse) @ tables.loadings[step]
 
-    turned = times(spectra.vectors, z[:, terms:])
-    inverse = 1 / (spectra.values[step] + ratio)
-    dual = times(spectra.vectors.swapaxes(1, 2), turned * inverse)
-    explained = jnp.hstack([z[:, :terms], z[:, terms:] - ratio * dual])
-    residuals = y - basis @ explained.T
-    weights = dual @ knot_coordinates[terms:]
-    coefficients = z @ to_terms.T - times(to_terms @ knot_coordinates @ spectra.matrices, weights)
-    loadings = (basis[:, terms:] @ spectra.vectors.swapaxes(1, 2)) ** 2
-    leverage = (basis[:, :terms] ** 2).sum(1) + times(loadings, 1 - ratio * inverse)
+    step, ratio = choice.step, choice.ratio[:, None]
+    turned, dual, leverage = each_point(one, (step, choice.ratio, z[:, terms:]))
+    residuals = y - basis @ jnp.hstack([z[:, :terms], z[:, terms:] - ratio * dual]).T
     return Posterior(
-        weights.T,
-        coefficients.T,
+        (dual @ tables.to_knots).T,
+        (z @ tables.to_terms.T - jnp.einsum("pk,pkt->pt", turned, tables.effects[step])).T,
         (residuals * y).sum(0),
-        jnp.log(1 + spectra.whole[step] / ratio).sum(1),
-        residuals / jnp.maximum(1 - leverage.T, 1e-14),
+        _log_product(1 + tables.whole[step] / ratio),
+        residuals / jnp.maximum(1 - (basis[:, :terms] ** 2).sum(1, keepdims=True) - leverage.T, 1e-14),
     )
+
+
+def _log_product(factors: Array) -> Array:
+    """Of each row. Logarithms are slow, and sixteen factors cannot overflow."""
+    padded = jnp.pad(factors, ((0, 0), (0, -factors.shape[1] % 16)), constant_values=1)
+    return jnp.log(padded.reshape(len(factors), -1, 16).prod(2)).sum(1)

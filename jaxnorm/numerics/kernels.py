@@ -43,9 +43,14 @@ class Family:
         branches = [lambda m=m: build(m, shape.length, shape.alpha)(left, right) for m in self.members]
         return jax.lax.switch(shape.kind, branches)
 
-    def excess(self, shape: Shape, left: Array, right: Array) -> Array:
-        """`matrix` minus one. A long length scale leaves float32 no digits of that, if taken afterwards."""
-        return jax.lax.switch(shape.kind, [partial(_excess, m, shape, left, right) for m in self.members])
+
+class RationalQuadratic(kernels.RationalQuadratic):
+    """tinygp's kernel, without the digits that a plain power loses when alpha is large."""
+
+    def evaluate(self, X1: Array, X2: Array) -> Array:
+        alpha: Array = self.alpha
+        square = self.distance.squared_distance(X1, X2) / self.scale**2
+        return jnp.exp(-alpha * jnp.log1p(0.5 * square / alpha))
 
 
 def build(member: Any, length: Array, alpha: Array) -> kernels.Kernel:
@@ -53,7 +58,7 @@ def build(member: Any, length: Array, alpha: Array) -> kernels.Kernel:
     if not isinstance(member, str):
         return transforms.Linear(1 / length, member)
     if member == "rational_quadratic":
-        return kernels.RationalQuadratic(length, kernels.L2Distance(), alpha)
+        return RationalQuadratic(length, kernels.L2Distance(), alpha)
     return (kernels.Exp if member == "exponential" else kernels.ExpSquared)(length, kernels.L2Distance())
 
 
@@ -69,21 +74,18 @@ def matrices(family: Family, shapes: Shape, left: Array, right: Array) -> Array:
 
 
 def expansion(family: Family, shapes: Shape, weights: Array, knots: Array, drivers: Array) -> Array:
-    """(epochs, points) sums over knots of weight x (kernel - 1), for (knots, points) weights."""
-    if family.members[1:] or not isinstance(family.members[0], str):
-        return each_point(lambda p: family.excess(p[0], drivers, knots) @ p[1], (shapes, weights.T)).T
+    """(epochs, points) sums over knots of weight x (kernel - 1), for (knots, points) weights.
 
-    def add(total: Array, knot: tuple[Array, Array]) -> tuple[Array, None]:
-        return total + knot[1] * _excess(family.members[0], shapes, drivers, knot[0][None]), None
-
-    start = jnp.zeros((len(drivers), weights.shape[1]), weights.dtype)
-    return jax.lax.scan(add, start, (knots, weights), unroll=4)[0]
+    Taking the one out first leaves float32 some digits when the length scale is long.
+    """
+    square = ((knots[:, None] - drivers) ** 2).sum(-1)
+    branches = [partial(_excess, member, square, knots, drivers) for member in family.members]
+    return each_point(lambda p: p[1] @ jax.lax.switch(p[0].kind, branches, p[0]), (shapes, weights.T)).T
 
 
-def _excess(member: Any, shape: Shape, left: Array, right: Array) -> Array:
+def _excess(member: Any, square: Array, left: Array, right: Array, shape: Shape) -> Array:
     if not isinstance(member, str):
         return build(member, shape.length, shape.alpha)(left, right) - 1
-    square = ((left[:, None] - right) ** 2).sum(-1)
     if member == "exponential":
         # The square root has no derivative at zero.
         exponent = jnp.sqrt(jnp.maximum(square, 1e-36)) * (-1 / shape.length)

@@ -1,6 +1,6 @@
 """Find each point's kernel, length scale and noise on a ladder of kernels that all points share.
 
-The likelihood is exact on the rungs, and interpolated between them. Every rung is visited, so a local
+The likelihood is exact on the rungs, and interpolated between them. The whole ladder is searched, so a local
 maximum does not trap the search.
 """
 
@@ -12,16 +12,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnorm.numerics.arrays import Array, Block
-from jaxnorm.numerics.evidence import complete_profile, gap_moments, gap_profile, trough
+from jaxnorm.numerics.evidence import complete_profile, gap_moments, gap_profile, pick, trough
 from jaxnorm.numerics.kernels import Family, Shape, matrices
 from jaxnorm.numerics.knots import choose_knots
 
 LONGEST = 100.0
-SUBDIVISIONS = 8
+SUBDIVISIONS = 6
 # Noise variance over the variance that the kernel has within the data, which is about 1 / (1 + length²).
 LOG_RATIOS = np.linspace(np.log(1e-6), np.log(1e6), 40)
 # The rational quadratic's rungs, as alpha^(-1/2). The first is nearly the squared exponential.
 TAILS = np.linspace(0.01, 2, 5)
+# The ranks that are compiled.
+RANKS = np.array([8, 16, 24, 32, 64, 128, 256, 512])
 
 
 class Choice(NamedTuple):
@@ -40,6 +42,19 @@ class Spectra(NamedTuple):
     values: Array  # (kernels, size) eigenvalues with the constant and trend projected out
     vectors: Array  # (kernels, size, size), in rows
     whole: Array  # (kernels, terms + size) eigenvalues before that
+
+
+class Solutions(NamedTuple):
+    """All that solving for a series without gaps takes, at every length scale."""
+
+    values: Array
+    vectors: Array
+    whole: Array
+    effects: Array  # (lengths, size, terms) what each eigenvector adds to the constant and the trend
+    loadings: Array  # (lengths, size, epochs) the squares of the eigenvectors at the epochs
+    basis: Array
+    to_knots: Array
+    to_terms: Array
 
 
 class Ladder:
@@ -74,9 +89,15 @@ class Ladder:
         return _summit(self.family, self.lengths, positions, costs)
 
     @cached_property
-    def fine(self) -> Spectra:
-        """The spectra at every length scale, for a family of one kernel without a shape parameter."""
-        return jax.device_put(self._spectra(_grid(self.family, self.lengths)))
+    def fine(self) -> Solutions:
+        """For a family of one kernel without a shape parameter."""
+        spectra, terms = self._spectra(_grid(self.family, self.lengths)), self.terms.shape[1]
+        to_terms = np.linalg.pinv(self.term_coordinates)
+        weights = spectra.vectors @ self.knot_coordinates[terms:]
+        effects = weights @ (spectra.matrices @ (to_terms @ self.knot_coordinates).T)
+        loadings = (spectra.vectors @ self.basis[:, terms:].T) ** 2
+        tables = spectra.values, spectra.vectors, spectra.whole, effects, loadings
+        return jax.device_put(Solutions(*tables, self.basis, self.knot_coordinates[terms:], to_terms))
 
     def _spectra(self, shapes: Shape) -> Spectra:
         between = np.asarray(matrices(self.family, shapes, self.knots.inputs, self.knots.inputs))
@@ -85,7 +106,7 @@ class Ladder:
         return Spectra(between, values.clip(0), vectors.swapaxes(1, 2), np.linalg.eigvalsh(whole).clip(0))
 
     def _floors(self, count: np.ndarray) -> np.ndarray:
-        """(rungs, points) positions of the least ratio at which a fit keeps to its share of `count` epochs."""
+        """(rungs, points) positions of the least ratio at which a fit keeps to its share of the epochs."""
         # Gaps thin out the data much as more noise would.
         shift = np.log(count / len(self.terms)) / (LOG_RATIOS[1] - LOG_RATIOS[0])
         grid = np.arange(len(LOG_RATIOS))[::-1]
@@ -106,29 +127,56 @@ class Ladder:
         values, vectors = np.linalg.eigh(self.coarse.matrices)
         roots = (vectors * np.sqrt(values.clip(0))[:, None]).swapaxes(1, 2)[:, ::-1]
         seen = ((roots @ self.knot_coordinates.T) ** 2).sum(-1)
-        ranks = (seen[:, ::-1].cumsum(1) > 1e-3 * self.ratios[:, :1]).sum(1).clip(8).tolist()
-        return [root[: 1 << (rank - 1).bit_length()].copy() for root, rank in zip(roots, ranks, strict=True)]
+        ranks = (seen[:, ::-1].cumsum(1) > 1e-2 * self.ratios[:, :1]).sum(1)
+        return [
+            root[: RANKS[RANKS.searchsorted(rank)]].copy() for root, rank in zip(roots, ranks, strict=True)
+        ]
 
     def _gap_profiles(self, y: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """Gaps make each rung dear, so visit every fourth, and then go down into each valley."""
         factors, size, points = self._factors, len(self.knots.inputs), y.shape[1]
-        if points * size**3 <= 2**21:  # so little work that compiling for each rank would cost more
+        if points * size**3 <= 2**22:  # so little work that compiling for each rank would cost more
             factors = [np.pad(factor, ((0, size - len(factor)), (0, 0))) for factor in factors]
-        floors = self._floors(mask.sum(0))
-        width = max(2**17 // size**2, 32) if jax.default_backend() == "cpu" else points
-        width, profiles = 1 << width.bit_length() - 1, []
-        for start in range(0, points, width):
-            some = np.s_[:, start : start + width]
-            moments = gap_moments(self.knots.weights, self.terms, y[some], mask[some])
-            rungs = zip(factors, self.ratios, floors[some], strict=True)
-            profiles.append(np.array([gap_profile(*rung, moments) for rung in rungs]))
-        return np.concatenate(profiles, axis=-1).swapaxes(0, 1)
+        width = min(points, 64) if jax.default_backend() == "cpu" else points
+        moments, floors = gap_moments(self.knots.weights, self.terms, y, mask), self._floors(mask.sum(0))
+        profiles = np.stack([np.zeros(floors.shape), np.full(floors.shape, np.inf)])
+        rungs = len(self.lengths) // SUBDIVISIONS + 1
+        visited, wanted = np.zeros((2, len(floors) // rungs, rungs, points), bool)
+        wanted[:, ::4] = wanted[:, -1] = True
+        while (fresh := (wanted & ~visited).reshape(floors.shape)).any():
+            visits = []
+            for rung in np.flatnonzero(fresh.any(1)):
+                some = np.flatnonzero(fresh[rung])
+                for which in np.resize(some, (-(-len(some) // width), width)):
+                    kernel = factors[rung], self.ratios[rung], floors[rung, which]
+                    visits.append((rung, which, gap_profile(*kernel, moments, which)))
+            for rung, which, profile in visits:
+                profiles[:, rung, which] = profile
+            visited |= wanted
+            wanted = _around_valleys(profiles[1].reshape(visited.shape), visited)
+        return profiles
+
+
+def _around_valleys(costs: np.ndarray, visited: np.ndarray) -> np.ndarray:
+    """(rows, rungs, points) marks on the five rungs around each that is lower than its visited neighbours."""
+    rungs = costs.shape[1]
+    valley = visited.copy()
+    for order, lower in ((range(rungs), np.less), (range(rungs)[::-1], np.less_equal)):
+        previous = np.full(costs[:, 0].shape, np.inf)
+        for rung in order:
+            valley[:, rung] &= lower(costs[:, rung], previous)
+            previous = np.where(visited[:, rung], costs[:, rung], previous)
+    row, rung, point = np.nonzero(valley)
+    wanted = np.zeros_like(valley)
+    wanted[row, rung.clip(2, rungs - 3) + np.arange(-2, 3)[:, None], point] = True
+    return wanted
 
 
 def _lengths(shortest: float) -> np.ndarray:
     """Length scales up to `LONGEST`, closest together where the likelihood is most sharply peaked."""
     lengths = [shortest]
     while lengths[-1] < LONGEST or len(lengths) % SUBDIVISIONS != 1 or len(lengths) < 4 * SUBDIVISIONS:
-        lengths.append(lengths[-1] * np.exp(0.18 / SUBDIVISIONS * min(lengths[-1] + 0.3, 50) ** 0.25))
+        lengths.append(lengths[-1] * np.exp(0.095 / SUBDIVISIONS * min(lengths[-1] + 0.5, 36) ** 0.5))
     return np.array(lengths)
 
 
@@ -149,9 +197,12 @@ def _shares(family: Family, probes: Shape) -> np.ndarray:
 
 
 def _between(values: Array, position: Array) -> Array:
-    """Each column's linear interpolation at its own position."""
-    nearness = 1 - jnp.abs(jnp.arange(len(values)).reshape((-1,) + (1,) * position.ndim) - position)
-    return (values * nearness.clip(0)).sum(0)
+    """Each column's cubic interpolation at its own position, kept from overshooting at a jump."""
+    below = jnp.clip(jnp.floor(position), 0, len(values) - 2)
+    a, b, c, d = (pick(values, below + k) for k in range(-1, 3))
+    x, inside = position - below, (below > 0) & (below < len(values) - 2)
+    bend = ((2 - x) * (a - 2 * b + c) + (1 + x) * (b - 2 * c + d)) / 3
+    return b + x * (c - b) + x * (x - 1) / 2 * jnp.clip(bend, -2, 2) * inside
 
 
 @partial(jax.jit, static_argnames="family")
@@ -168,7 +219,7 @@ def _summit(family: Family, lengths: Array, positions: Array, costs: Array) -> C
         (rung, position, cost), tail = own[0], jnp.ones(own.shape[-1])
         if len(tails) > 1:
             row, cost = trough(own[:, 2])
-            rung, position = _between(own[:, 0], row), _between(own[:, 1], row)
+            rung, position = _between(own[:, 0], row).clip(0, rungs - 1), _between(own[:, 1], row)
             tail = tails[0] + row * (tails[1] - tails[0])
         step = jnp.round(rung * SUBDIVISIONS).astype(int)
         ratio = jnp.exp(LOG_RATIOS[0] + position * (LOG_RATIOS[1] - LOG_RATIOS[0])) / (1 + lengths[step] ** 2)
