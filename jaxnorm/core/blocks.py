@@ -100,6 +100,12 @@ def take_points(tree: Any, which: Any) -> Any:
     return jax.tree.map(lambda array: array[..., which], tree)
 
 
+def put_points(tree: Any, which: Any, some: Any) -> None:
+    """Overwrite the chosen points of every array in `tree`."""
+    for whole, part in zip(jax.tree.leaves(tree), jax.tree.leaves(some), strict=True):
+        whole[..., which] = part
+
+
 def _cut(array: np.ndarray, start: int, count: int, width: int) -> np.ndarray:
     # JAX uses host memory without copying it only if it starts at a multiple of 64 bytes.
     shape = (*array.shape[:-1], width)

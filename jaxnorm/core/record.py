@@ -44,7 +44,7 @@ class Record:
         if isinstance(original, pd.Series):
             return pd.Series(values[:, 0], original.index, name=original.name)
         if hasattr(original, "dims"):
-            series = _time_first(original)
+            series = time_first(original)
             return series.copy(data=values.reshape(series.shape)).transpose(*original.dims)
         return values.reshape(np.shape(original))
 
@@ -60,7 +60,7 @@ def as_record(data: Any, role: str = "displacement") -> Record:
     elif hasattr(data, "data_vars"):
         return as_record(data.to_dataframe()[list(data.data_vars)], role)
     elif hasattr(data, "dims"):
-        series = _time_first(data)
+        series = time_first(data)
         index, source = series.indexes.get(series.dims[0]), series.to_numpy().reshape(len(series), -1)
     values = _numbers(source, role)
     if values.ndim not in (1, 2) or values.size == 0:
@@ -95,7 +95,8 @@ def listing(names: Any, most: int = 8) -> str:
     return shown + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def _time_first(array: Any) -> Any:
+def time_first(array: Any) -> Any:
+    """A DataArray with its dated dimension first."""
     dated = [name for name in array.dims if isinstance(array.indexes.get(name), pd.DatetimeIndex)]
     return array.transpose(*dated[:1], ...)
 

@@ -43,7 +43,7 @@ class Response(BlockNormalizer):
         line = np.column_stack([np.ones_like(time), (time - time.mean()) / time.std() * self.trend])
         sources, rows = _sources(design, np), slice(None, None, -(-len(time) // SEARCH_EPOCHS))
         search = Search(line[rows], sources[rows], lags)
-        y, mask = (np.asarray(array)[rows, :SEARCH_POINTS] for array in reference[:2])
+        y, mask = np.asarray(reference.y)[rows], reference.mask[rows]
         if design.drivers.shape[1]:
             candidates, shares = search.run(y, mask)
         else:
@@ -62,7 +62,8 @@ class Response(BlockNormalizer):
         contrasts = np.zeros((features.shape[1], 2))
         contrasts[2 : 2 + len(chosen), 0] = slope * (table["source"] < lags) * (design.drivers.shape[1] > 0)
         contrasts[1, 1] = 1 / time.std()
-        log_prior = np.pad(np.log(shares + 1e-12), (0, SHORTLIST - len(shares)), constant_values=-1e9)
+        log_prior = np.log(shares + 1e-12) - 0.5 * np.array([len(candidate) for candidate in candidates])
+        log_prior = np.pad(log_prior, (0, SHORTLIST - len(shares)), constant_values=-1e9)
         return {name: np.pad(column, (0, spare)) for name, column in table.items()} | {
             "members": members,
             "_members": members,

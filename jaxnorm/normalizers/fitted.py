@@ -15,6 +15,7 @@ from jaxnorm.core.record import Record, as_record, listing, positions
 from jaxnorm.core.sampling import lottery, winners
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer, Units
+from jaxnorm.normalizers.chain import Chain, describe
 from jaxnorm.normalizers.stage import Stage
 from jaxnorm.numerics.arrays import Array, Arrays
 from jaxnorm.numerics.lags import smooth
@@ -64,20 +65,16 @@ class Fitted:
             sample = winners(lottery(values, fewest), normalizer.reference_size())
         slot = np.full(values.shape[1], -1)
         slot[sample] = np.arange(len(sample))
-        stages: list[Stage] = []
-        states: list[Arrays] = []
-        for step in normalizer.stages():
-            if stages:
-                values = stages[-1].predictor(conditions, values[:, sample])(states[-1], values, True)
-            stage = Stage.learn(step, conditions, values[:, sample], origin is not None)
-            states.append(stage.fitter(conditions, values[:, sample])(values, slot))
-            stages.append(stage.finished())
+        chain = Chain.learn(normalizer, conditions, values[:, sample], origin is not None)
+        states = chain.fitter(conditions, values[:, sample])(values, slot)
         drivers, history = pd.Index([]) if weather is None else weather.columns, None
         if weather is not None and weather.epochs is not None and len(lags):
             history = pd.DataFrame(weather.values, weather.epochs)
         named = weather is not None and weather.labelled
         labels = Labels(normalizer, record.columns, drivers, record.labelled, named, origin, history)
-        return normalizer.fitted_type()(labels, tuple(stages), tuple(states), sample, conditions.time, lags)
+        return normalizer.fitted_type()(
+            labels, chain.finished().stages, states, sample, conditions.time, lags
+        )
 
     def predict(self, displacement: Any = None, environment: Any = None) -> Any:
         """The environmental part, with the constant, labelled like `displacement`.
@@ -164,15 +161,11 @@ class Fitted:
         which = positions(self.labels.points, record, self.labels.named_points, "points")
         everyone = np.array_equal(which, np.arange(len(self.labels.points)))
         given = pd.Index(which).get_indexer(self.sample)  # sampled points that are left out count as gaps
-        values, parts = record.values, []
-        for stage, state in zip(stages, self.states, strict=False):
-            values = values - parts[-1] if parts else values
-            predictor = stage.predictor(conditions, np.where(given >= 0, values[:, given], np.nan))
-            last = stage is stages[-1]
-            parts.append(
-                predictor(state if everyone else take_points(state, which), values, subtract and last)
-            )
-        return parts[-1] if subtract else sum(parts[1:], parts[0])
+        sample = np.where(given >= 0, record.values[:, given], np.nan)
+        chain = Chain(stages, take_points(self.states[: len(stages) - 1], self.sample))
+        predictor = chain.predictor(conditions, sample)
+        states = self.states if everyone else take_points(self.states, which)
+        return (predictor.normalize if subtract else predictor.predict)(states, record.values)
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], Labels]:
         """The arrays and the labels, for JAX."""
@@ -211,16 +204,6 @@ def continued(weather: Record, drivers: pd.Index, named: bool, history: pd.DataF
         earlier = history[history.index < epochs[0]]
         values, epochs = np.concatenate([earlier.to_numpy(), values]), earlier.index.append(epochs)
     return Record(values, epochs, drivers)
-
-
-def describe(stages: tuple[Stage, ...], states: tuple[Arrays, ...], units: Units) -> dict[str, Any]:
-    """The summary of stages in series. Each explains a share of what the one before left."""
-    columns = stages[0].describe(states[0], units)
-    for stage, state in zip(stages[1:], states[1:], strict=True):
-        later = stage.describe(state, units)
-        scores = {name: 1 - (1 - columns[name]) * (1 - later[name]) for name in ("r2", "r2_heldout")}
-        columns = columns | {name: later[name] for name in later if name not in columns} | scores
-    return columns
 
 
 def _require_drivers(normalizer: BlockNormalizer, environment: Any) -> None:

@@ -17,6 +17,8 @@ from jaxnorm.numerics.linalg import gram, invert, multiply
 PAPER_SETTINGS: dict[str, Any] = {"variance": 0.9, "leave_out": False, "trend": False}
 
 REFERENCE_POINTS = 2048
+# Among more points than this, the loss of some hardly matters.
+FEW_POINTS = 500
 HIGHEST_RANK = 16
 # A further component has to lower the held-out squared error by this share.
 WORTHWHILE = 0.004
@@ -104,6 +106,16 @@ class PCA(BlockNormalizer):
 
     def describe(self, shared: Arrays, state: Arrays, units: Units) -> dict[str, Any]:
         return {"components": np.full(len(state["scale"]), shared["loadings"].shape[1])}
+
+
+def doubt(state: Arrays, signal: Arrays | None, fitted: int) -> np.ndarray:
+    """(epochs, points) variance that predictions gain where fewer points than usual had a say, in the points'
+    own units. `fitted` epochs define the usual."""
+    if signal is None or signal["from_others"].shape[1] > FEW_POINTS:
+        return np.zeros((1, len(state["scale"])))
+    extra = signal["covariance"] - signal["covariance"][..., :fitted].mean(2, keepdims=True)
+    loadings = state["loadings"] * state["scale"]
+    return np.tensordot(extra, loadings[:, None] * loadings, axes=((0, 1), (0, 1))).clip(0)
 
 
 def _line(design: Design, trend: bool) -> np.ndarray:

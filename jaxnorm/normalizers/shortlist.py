@@ -53,8 +53,12 @@ class Search:
         bank = [(source, number) for source in range(count) for number in range(len(KNOT_QUANTILES) + 1)]
         column = {term: 2 + place for place, term in enumerate(bank)}
         features = np.column_stack([self.line, terms(self.sources, **self.table(bank))])
-        y, share = _cleaned(features[:, [0, 1, *(column[term] for term in self._flexible())]], y, mask)
+        y, share, likeness = _cleaned(
+            features[:, [0, 1, *(column[term] for term in self._flexible())]], y, mask
+        )
         parts = in_folds(features)
+        # Blocks of time flatter a useless term a little, and far more so if the points share their noise.
+        charge = 0.5 + PENALTY * likeness
         grams, moments = parts.transpose(0, 2, 1) @ parts, fold_moments(features, y).transpose(1, 0, 2)
 
         def evidence_for(batch: list[Candidate]) -> np.ndarray:
@@ -63,7 +67,7 @@ class Search:
             inverse = np.linalg.inv(own.sum(0) - own + RIDGE * np.eye(members.shape[1]))
             fit = inverse @ (target.sum(0) - target)
             errors = (y**2).sum(0) + (fit * (own @ fit - 2 * target)).sum((0, 2))
-            return -mask.sum(0) * share / 2 * np.log(np.maximum(errors, 1e-12))
+            return -mask.sum(0) * share / 2 * np.log(np.maximum(errors, 1e-12)) - charge * len(batch[0])
 
         plain = frozenset({(0, 0)})
         evidence: dict[Candidate, np.ndarray] = {}
@@ -117,8 +121,9 @@ def _ranked(
     return [candidates[place] for place in order], shares[order]
 
 
-def _cleaned(features: np.ndarray, y: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`y` with gaps and spikes replaced from a flexible fit, and its share of independent observations."""
+def _cleaned(features: np.ndarray, y: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """`y` with its gaps and spikes replaced from a flexible fit, each point's share of independent
+    observations, and the typical correlation between two points' residuals."""
     grams = np.stack([features.T @ (features * column[:, None]) for column in mask.T])
     inverse = np.linalg.inv(grams + 0.1 * np.eye(features.shape[1]))
     clean = y
@@ -126,4 +131,7 @@ def _cleaned(features: np.ndarray, y: np.ndarray, mask: np.ndarray) -> tuple[np.
         fitted = features @ (inverse @ ((clean * mask).T @ features)[..., None])[..., 0].T
         residuals = without_outliers((y - fitted) * mask, mask)
         clean = fitted + residuals
-    return clean, independent_share(residuals)
+    unit = residuals / np.sqrt((residuals**2).sum(0) + 1e-30)
+    points = y.shape[1]
+    square = (((unit.T @ unit) ** 2).sum() - points) / max(points * (points - 1), 1) - 1 / mask.sum(0).mean()
+    return clean, independent_share(residuals), max(square, 0) ** 0.5

@@ -35,7 +35,7 @@ class Stage:
         cls, normalizer: BlockNormalizer, conditions: Conditions, sample: np.ndarray, dated: bool
     ) -> "Stage":
         """Learn the shared state at the fitted epochs, where `sample` holds the sampled points."""
-        rows = _rows(normalizer, conditions)
+        rows, sample = _rows(normalizer, conditions), sample[:, : normalizer.reference_size()]
         drivers = conditions.drivers[rows][:, : None if normalizer.uses_drivers else 0]
         center, scale = drivers.mean(0), drivers.std(0)
         varies = scale > 1e-12 * np.abs(center)
@@ -68,6 +68,7 @@ class Stage:
         design = self._standardized(conditions)
         if self.unfit:
             return design
+        sample = sample[:, : self.normalizer.reference_size()]
         block = _rescale(sample, self.reference) if self.normalizer.uses_neighbours else None
         return design._replace(signal=self.normalizer.sense(self.shared, design, block))
 
@@ -122,35 +123,27 @@ class Fitter:
     rows: Any  # the epochs that have drivers
     design: Design
 
-    def __call__(self, values: np.ndarray, slot: np.ndarray, heldout: bool = False) -> Arrays:
-        """Each point's state; if asked, with its (epochs, points) `heldout` residuals in its own units."""
-        used = values[self.rows]
-        width = self.stage.normalizer.width(*used.shape)
-        fit_block = partial(self._fit_block, keep_heldout=heldout)
+    def __call__(self, values: np.ndarray, slot: np.ndarray) -> Arrays:
+        """Each point's state. `slot` is its column in the sample, or -1."""
+        values = values[self.rows]
+        columns = values, np.where(slot < len(self.stage.reference.get("slot", ())), slot, -1)
+        width = self.stage.normalizer.width(*values.shape)
         # Points without gaps share more work, so they get blocks of their own.
-        gappy = np.isnan(used).any(0) if used.shape[1] > width else np.zeros(1, bool)
+        gappy = np.isnan(values.sum(0)) if values.shape[1] > width else np.zeros(1, bool)
         if gappy.all() or not gappy.any():
-            state = map_blocks(fit_block, (used, slot), width)
-        else:
-            order = np.argsort(gappy, kind="stable")
-            state = map_blocks(fit_block, take_points((used, slot), order), width)
-            state = take_points(state, np.argsort(order))
-        if heldout and len(used) < len(values):
-            everywhere = np.full(values.shape, np.nan)
-            everywhere[self.rows] = state["heldout"]
-            state["heldout"] = everywhere
-        return state
+            return map_blocks(self._fit_block, columns, width)
+        order = np.argsort(gappy, kind="stable")
+        return take_points(map_blocks(self._fit_block, take_points(columns, order), width), np.argsort(order))
 
-    def _fit_block(self, columns: tuple[np.ndarray, np.ndarray], keep_heldout: bool) -> Arrays:
+    def _fit_block(self, columns: tuple[np.ndarray, np.ndarray]) -> Arrays:
         stage, normalizer = self.stage, self.stage.normalizer
         block, scaling = standardize(*columns, normalizer.fewest_epochs(len(stage.center)))
         if stage.unfit:
             status = np.where(np.asarray(scaling["status"]) == 0, Status.TOO_SHORT, scaling["status"])
             state = dict.fromkeys(["offset", "velocity", "r2", "r2_heldout"], np.full(len(status), np.nan))
-            state |= {**scaling, "slot": block.slot, "status": status.astype(np.int8)}
-            return state | ({"heldout": columns[0] * np.nan} if keep_heldout else {})
+            return state | {**scaling, "slot": block.slot, "status": status.astype(np.int8)}
         fit = normalizer.fit_block(stage.shared, self.design, block)
-        return _score(stage.finished(), self.design, block, fit, scaling, keep_heldout)
+        return _score(stage.finished(), self.design, block, fit, scaling)
 
 
 @dataclass(frozen=True)
@@ -186,10 +179,8 @@ def _predict(
     return jnp.where(jnp.isinf(values), jnp.nan, values - part) if subtract else part
 
 
-@partial(jax.jit, static_argnames="keep_heldout")
-def _score(
-    stage: Stage, design: Design, block: Block, fit: Fit, scaling: Arrays, keep_heldout: bool
-) -> Arrays:
+@jax.jit
+def _score(stage: Stage, design: Design, block: Block, fit: Fit, scaling: Arrays) -> Arrays:
     """Complete a block's state with its constant and its R², which is taken after the trend."""
     state = {**fit.state, **scaling, "slot": block.slot, "velocity": fit.velocity}
     mask, time = block.mask, design.time[:, None]
@@ -202,7 +193,4 @@ def _score(
     status = jnp.where(scaling["status"] > 0, scaling["status"], fit.state.get("status", 0))
     status = jnp.where((status == 0) & ~jnp.isfinite(r2), int(Status.NOT_CONVERGED), status)
     state |= {"offset": offset, "r2": r2, "r2_heldout": 1 - (heldout**2).sum(0) / total}
-    state["status"] = status.astype(jnp.int8)
-    if keep_heldout:
-        state["heldout"] = jnp.where((mask > 0) & (status == 0), heldout * scaling["scale"], jnp.nan)
-    return state
+    return state | {"status": status.astype(jnp.int8)}

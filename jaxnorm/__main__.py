@@ -1,0 +1,7 @@
+"""`python -m jaxnorm`."""
+
+import sys
+
+from jaxnorm.cli import main
+
+sys.exit(main())

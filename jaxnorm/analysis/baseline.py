@@ -1,0 +1,267 @@
+"""Fit the baseline: first what points share, from a sample of them, then any points on their own.
+
+`Auto` is always fitted. It finds the changes to keep out of the fit, gives the sufficiency verdict and feeds
+the shared chart. Another `method` is fitted beside it, and then it is that one's residuals that are charted.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxnorm.analysis.methods import Foreign
+from jaxnorm.analysis.timeline import Timeline
+from jaxnorm.core.blocks import put_points, take_points
+from jaxnorm.core.status import Status
+from jaxnorm.errors import InputError
+from jaxnorm.monitoring.changes import Changes, search_record
+from jaxnorm.monitoring.detector import Detector
+from jaxnorm.monitoring.noise import NoisePrior
+from jaxnorm.monitoring.residuals import Clock, Residuals
+from jaxnorm.monitoring.shared import SharedChart, search_shared, shared_series, sizes_at_points
+from jaxnorm.normalizers.auto import Auto
+from jaxnorm.normalizers.chain import Chain, ChainFitter, ChainPredictor, States
+from jaxnorm.normalizers.pca import doubt
+from jaxnorm.numerics.arrays import Arrays
+
+# Errors in a shared effect persist, so they weigh on a CUSUM about three times as much as white noise.
+PERSISTENCE = 3.0
+SHARED_FROM_POINTS = 4
+
+
+class PointFits(NamedTuple):
+    """Some points' fitted state. Points are the last axis of every array."""
+
+    auto: States
+    method: States  # empty unless another built-in normalizer is the method
+    shared: Changes  # their parts of the shared changes that were kept out of the fit
+    own: Changes  # their own such changes
+    lift: np.ndarray  # the constant that gives those changes a mean of zero
+    noise: Arrays
+
+    @property
+    def states(self) -> States:
+        """Of the normalizer whose residuals are charted."""
+        return self.method or self.auto
+
+    @property
+    def status(self) -> np.ndarray:
+        """The first cause of failure."""
+        status = self.auto[0]["status"]
+        return np.where(status > 0, status, self.states[0]["status"])
+
+    @property
+    def optimism(self) -> np.ndarray:
+        """How much larger errors on new epochs are than the residuals, in variance."""
+        ratios = [(1 - s["r2_heldout"] + 1e-12) / (1 - s["r2"] + 1e-12) for s in self.states]
+        # The filter allows for the errors of level, trend and gain itself: about twice their share of epochs.
+        allowed = 1 + 12 / np.maximum(self.auto[0]["count"], 1)
+        return np.nan_to_num(np.prod(ratios, 0) / allowed, nan=1).clip(1)
+
+    def changes(self, clock: Clock) -> np.ndarray | float:
+        """(epochs, points) all that was kept out of the fit."""
+        if not (self.shared.size.any() or self.own.size.any()):
+            return 0.0
+        return self.shared.total(clock) + self.own.total(clock) + self.lift
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """The fitted state that all points share."""
+
+    normalizer: Any
+    auto: Chain
+    method: Chain | Foreign | None
+    shared_changes: Changes  # (changes, 1)
+    prior: NoisePrior | None  # of Auto's residuals, for the search of a whole record
+    sample: pd.Index
+    sample_fits: Any = None
+    detector: Any = None
+    shared_chart: SharedChart | None = None
+
+    @property
+    def name(self) -> str:
+        """Of the method."""
+        return self.method.name if isinstance(self.method, Foreign) else self.normalizer.name
+
+    def finished(self) -> "Baseline":
+        """Without the state that only fitting needs."""
+        method = self.method.finished() if isinstance(self.method, Chain) else self.method
+        return replace(self, auto=self.auto.finished(), method=method)
+
+
+@dataclass(frozen=True, eq=False)
+class Remover:
+    """Removes the environmental part from any fitted points, given the sample's values at every epoch."""
+
+    baseline: Baseline
+    timeline: Timeline
+    sample: np.ndarray  # without known changes, so that they do not pass for shared effects
+
+    @cached_property
+    def auto(self) -> ChainPredictor:
+        """Auto's predictor."""
+        return self.baseline.auto.predictor(self.timeline.conditions, self.sample)
+
+    @cached_property
+    def _method(self) -> ChainPredictor:
+        assert isinstance(self.baseline.method, Chain)
+        return self.baseline.method.predictor(self.timeline.conditions, self.sample)
+
+    def after_drivers(self, auto: States, values: np.ndarray) -> Residuals:
+        """What the drivers alone leave."""
+        part = self.auto.predictors[0](auto[0], np.nan_to_num(values, posinf=0, neginf=0))
+        return Residuals(values - part, part, np.zeros((1, values.shape[1])))
+
+    def after_auto(self, auto: States, values: np.ndarray) -> Residuals:
+        """What the drivers and the shared effects leave."""
+        left, second = self.after_drivers(auto, values), self.auto.predictors[1]
+        extra = PERSISTENCE * doubt(auto[1], second.design.signal, self.timeline.fitted)
+        return Residuals(second(auto[1], left.values, subtract=True), left.environmental, extra)
+
+    def __call__(self, fits: PointFits, values: np.ndarray, points: pd.Index) -> Residuals:
+        """What the method leaves."""
+        method = self.baseline.method
+        if method is None:
+            return self.after_auto(fits.auto, values)
+        if isinstance(method, Foreign):
+            left = method.normalized[points].to_numpy()
+        else:
+            left = self._method.normalize(fits.method, values)
+        return self.after_drivers(fits.auto, values)._replace(values=np.where(fits.status == 0, left, np.nan))
+
+    def shared_series(self, auto: States, values: np.ndarray) -> tuple[Residuals, Residuals]:
+        """From the sample's states and values: what the drivers and trends leave, and the shared series."""
+        left, time = self.after_drivers(auto, values), self.timeline.conditions.time
+        trend = np.outer(time - time[: self.timeline.fitted].mean(), auto[0]["velocity"] * auto[0]["scale"])
+        left = left._replace(values=left.values - trend)
+        signal = self.auto.predictors[1].design.signal
+        usable = take_points(left, auto[0]["status"] == Status.OK)
+        return left, shared_series(usable, signal and signal["scores"], self.timeline.clock)
+
+
+@dataclass(frozen=True, eq=False)
+class Fitting:
+    """Fits any points to the baseline."""
+
+    baseline: Baseline
+    timeline: Timeline
+    sample: np.ndarray  # at every epoch, without known changes
+
+    @classmethod
+    def learn(cls, normalizer: Any, timeline: Timeline, sample: pd.DataFrame) -> "Fitting":
+        """Auto's shared state, learned again without any changes that a search of the sample finds."""
+        values, slot, clock = sample.to_numpy(), np.arange(sample.shape[1]), timeline.clock
+        auto = normalizer if isinstance(normalizer, Auto) else Auto()
+
+        def learned(healthy: np.ndarray, shared: Changes) -> Fitting:
+            chain = Chain.learn(auto, timeline.baseline, healthy[: timeline.fitted], dated=True)
+            fitting = cls(Baseline(normalizer, chain, None, shared, None, sample.columns), timeline, healthy)
+            if timeline.searched and not chain.stages[0].unfit:
+                left = fitting.remover.after_auto(fitting._fit_auto(healthy, slot), healthy)
+                return fitting._with(prior=NoisePrior.learn(left.values, clock))
+            return fitting
+
+        fitting = learned(values, Changes.blank(0, 1))
+        if timeline.searched and len(slot) >= SHARED_FROM_POINTS:
+            left, series = fitting.remover.shared_series(fitting._fit_auto(values, slot), values)
+            if len((shared := search_shared(series, clock)).onset):
+                fitting = learned(values - sizes_at_points(shared, left, clock).total(clock), shared)
+        fits = fitting.with_auto(values, slot)
+        if fits.own.size.any():
+            fitting = learned(values - fits.changes(clock), fitting.baseline.shared_changes)
+            fits = fitting.with_auto(values, slot)
+        return cls(replace(fitting.baseline, sample_fits=fits), timeline, values - fits.changes(clock))
+
+    def completed(self, sample: pd.DataFrame, foreign: Foreign | None) -> "Fitting":
+        """With the method's shared state and the calibrated detectors."""
+        timeline, normalizer, values = self.timeline, self.baseline.normalizer, sample.to_numpy()
+        method: Chain | Foreign | None = foreign
+        if foreign is None and not isinstance(normalizer, Auto):
+            method = Chain.learn(normalizer, timeline.baseline, self.sample[: timeline.fitted], dated=True)
+        fitting = self._with(method=method)
+        fits = fitting._with_method(self.baseline.sample_fits, values, np.arange(values.shape[1]))
+        if not (usable := fits.status == Status.OK).any():
+            cause = Status(fits.status[0]).name.lower()
+            raise InputError(f"No point could be fitted ({cause}). Try a longer baseline or another method.")
+        left = fitting._healthy_residuals(fits, values, sample.columns)
+        detector = Detector.learn(take_points(left, usable), fits.optimism[usable], timeline.clock)
+        shared_chart = None
+        hides_shared = method is not None and getattr(normalizer, "uses_neighbours", False)
+        if values.shape[1] >= (2 if hides_shared else SHARED_FROM_POINTS):
+            shared_chart = SharedChart.learn(
+                self.remover.shared_series(fits.auto, self.sample)[1], timeline.clock
+            )
+        return fitting._with(sample_fits=fits, detector=detector, shared_chart=shared_chart)
+
+    def __call__(self, values: np.ndarray, points: pd.Index) -> PointFits:
+        """Fit points, given their values at every epoch."""
+        slot = self.baseline.sample.get_indexer(points)
+        if (slot >= 0).all():
+            fits = take_points(self.baseline.sample_fits, slot)
+        else:
+            fits = self._with_method(self.with_auto(values, slot), values, slot)
+        left = self._healthy_residuals(fits, values, points).values
+        return fits._replace(noise=self.baseline.detector.fit(left, fits.optimism, self.timeline.clock))
+
+    def with_auto(self, values: np.ndarray, slot: np.ndarray) -> PointFits:
+        """Fit Auto. Without a baseline, find the points' changes and keep them out of it."""
+        clock, points = self.timeline.clock, values.shape[1]
+        auto, shared, own = self._fit_auto(values, slot), Changes.blank(0, points), Changes.blank(0, points)
+        fits = PointFits(auto, (), shared, own, np.zeros(points), {})
+        if self.baseline.prior is None:
+            return fits
+        values = np.where(np.isinf(values), np.nan, values) if auto[0]["status"].any() else values
+        healthy = values
+        if len(self.baseline.shared_changes.onset):
+            shared = sizes_at_points(
+                self.baseline.shared_changes, self.remover.after_drivers(auto, values), clock
+            )
+            healthy = values - shared.total(clock)
+            put_points(auto, (ok := fits.status == 0), take_points(self._fit_auto(healthy, slot), ok))
+
+        def refit(which: np.ndarray, total: np.ndarray) -> Residuals:
+            trial = healthy[:, which] - total
+            return self.remover.after_auto(self._fit_auto(trial, slot[which]), trial)
+
+        own = search_record(self.remover.after_auto(auto, healthy), refit, self.baseline.prior, clock)
+        fits = fits._replace(shared=shared, own=own)
+        if len(changed := np.flatnonzero(shared.size.any(0) | own.size.any(0))):
+            total = take_points(fits, changed).changes(clock)
+            fits.lift[changed] = -np.mean(total, 0, where=np.isfinite(values[:, changed]))
+            put_points(
+                auto, changed, self._fit_auto(values[:, changed] - total - fits.lift[changed], slot[changed])
+            )
+        return fits
+
+    @cached_property
+    def remover(self) -> Remover:
+        """For the sample without its known changes."""
+        return Remover(self.baseline, self.timeline, self.sample)
+
+    @cached_property
+    def _auto_fitter(self) -> ChainFitter:
+        return self.baseline.auto.fitter(self.timeline.baseline, self.sample[: self.timeline.fitted])
+
+    @cached_property
+    def _method_fitter(self) -> ChainFitter:
+        assert isinstance(self.baseline.method, Chain)
+        return self.baseline.method.fitter(self.timeline.baseline, self.sample[: self.timeline.fitted])
+
+    def _with(self, **parts: Any) -> "Fitting":
+        return replace(self, baseline=replace(self.baseline, **parts))
+
+    def _fit_auto(self, values: np.ndarray, slot: np.ndarray) -> States:
+        return self._auto_fitter(values[: self.timeline.fitted], slot)
+
+    def _with_method(self, fits: PointFits, values: np.ndarray, slot: np.ndarray) -> PointFits:
+        if not isinstance(self.baseline.method, Chain):
+            return fits
+        healthy = values - fits.changes(self.timeline.clock)
+        return fits._replace(method=self._method_fitter(healthy[: self.timeline.fitted], slot))
+
+    def _healthy_residuals(self, fits: PointFits, values: np.ndarray, points: pd.Index) -> Residuals:
+        left = self.remover(fits, values, points)
+        return left._replace(values=left.values - fits.changes(self.timeline.clock))

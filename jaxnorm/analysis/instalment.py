@@ -1,0 +1,99 @@
+"""Add new epochs to the record that a model holds."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from jaxnorm import io
+from jaxnorm.analysis.engine import Engine
+from jaxnorm.analysis.model import Model, Shelf
+from jaxnorm.analysis.screening import Points
+from jaxnorm.core.record import listing
+from jaxnorm.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Instalment:
+    """New values, sorted into the model's parts. They wait in a file, so that memory does not grow."""
+
+    name: str
+    path: Path
+    shape: tuple[int, int]  # points x the instalment's epochs
+    seen: np.ndarray  # for those of its epochs that the model has seen, their rows in its record
+    epochs: pd.DatetimeIndex
+    parts: list[tuple[Shelf, int]]  # each with the number of its first point
+    sample: np.ndarray
+    absent: int
+
+    @classmethod
+    def read(cls, model: Model, source: io.Source, path: Path, engine: Engine) -> "Instalment":
+        """Refuse unknown points, and epochs that fall between those already seen."""
+        name, old = source.layout.source, model.timeline.epochs
+        seen = old.get_indexer(source.epochs[source.epochs <= old[-1]])
+        if (seen < 0).any():
+            raise InputError(
+                f"{name}: the epoch {source.epochs[np.argmin(seen)]} is not among those that the model has seen, "
+                f"and not after its last one, {old[-1]}. Remove it, check the time of day, or analyze anew."
+            )
+        names = list(engine.map(_names, model.shelves, "Opening the model"))
+        # Compared as text, since a file cannot tell 7 from "7".
+        known = names[0].append(names[1:])
+        shape, hashes = (len(known), len(source.epochs)), []
+        given = np.zeros(len(known), bool)
+        with path.open("wb") as file:
+            file.truncate(8 * shape[0] * shape[1])
+        for part in source.parts:
+            chunk = part.read()
+            rows = known.get_indexer(chunk.points.astype(str))
+            if (rows < 0).any():
+                raise InputError(
+                    f"{name} has unknown points, which the model was not fitted to: "
+                    f"{listing(chunk.points[rows < 0])}. Leave them out (--points, --bbox), or analyze anew."
+                )
+            np.memmap(path, float, "r+", shape=shape)[rows] = chunk.values.T
+            given[rows] = True
+            hashes.append(chunk.hashes())
+        io.check_points(source, hashes)
+        for rows in np.array_split(np.flatnonzero(~given), len(names)):
+            np.memmap(path, float, "r+", shape=shape)[rows] = np.nan
+        sampled = np.memmap(path, float, "r", shape=shape)[
+            known.get_indexer(model.baseline.sample.astype(str))
+        ]
+        sample = np.vstack([model.sample, sampled[:, len(seen) :].T])
+        starts = np.cumsum([0, *map(len, names[:-1])]).tolist()
+        parts = list(zip(model.shelves, starts, strict=True))
+        return cls(name, path, shape, seen, source.epochs, parts, sample, int((~given).sum()))
+
+    @property
+    def new_epochs(self) -> pd.DatetimeIndex:
+        """Those that the model has not seen."""
+        return self.epochs[len(self.seen) :]
+
+    def __call__(self, part: tuple[Shelf, int]) -> Points:
+        """A part's points with their new values. Refuses values that differ from those seen before."""
+        points, first = part[0].load(), part[1]
+        values = np.array(
+            np.memmap(self.path, float, "r", shape=self.shape)[first : first + len(points.ids)].T
+        )
+        again, before = values[: len(self.seen)], points.values[self.seen]
+        changed = ~np.isnan(again) & ~np.isclose(again, before, rtol=1e-9, atol=0)
+        if changed.any():
+            epoch, point = np.argwhere(changed)[0]
+            raise InputError(
+                f"{self.name}: the value of {listing([points.ids[point]])} at {self.epochs[epoch]} has changed "
+                f"since the model saw it, from {before[epoch, point]:g} to {again[epoch, point]:g}. If the record "
+                "was reprocessed, analyze it anew; otherwise give only the new epochs."
+            )
+        return replace(points, values=np.vstack([points.values, values[len(self.seen) :]]))
+
+    def notes(self) -> list[str]:
+        """Sentences on what was skipped and what was missing."""
+        notes = [f"{len(self.seen)} epochs had been seen before and were skipped."] * bool(len(self.seen))
+        notes += ["There are no new epochs."] * (not len(self.new_epochs))
+        return notes + [f"{self.absent} of the model's points have no new values."] * bool(self.absent)
+
+
+def _names(shelf: Shelf) -> pd.Index:
+    return shelf.load().ids.astype(str)

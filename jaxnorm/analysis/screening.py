@@ -1,0 +1,205 @@
+"""Judge fitted points over the whole record: normalize them, chart them, and describe their alarms."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxnorm.analysis.baseline import SHARED_FROM_POINTS, Baseline, PointFits, Remover
+from jaxnorm.analysis.methods import Foreign
+from jaxnorm.analysis.timeline import Timeline
+from jaxnorm.analysis.verdict import sufficiency
+from jaxnorm.core.status import Status, status_names
+from jaxnorm.monitoring.changes import Changes, describe_alarms
+from jaxnorm.monitoring.sensitivity import detectable_step, step_table
+from jaxnorm.monitoring.shared import sizes_at_points
+from jaxnorm.normalizers.base import Units
+from jaxnorm.normalizers.chain import Chain, States, describe
+from jaxnorm.numerics.arrays import Arrays
+
+ESTIMATES = [
+    name + end for name in ("thermal_coefficient", "velocity") for end in ("", "_se", "_low", "_high")
+]
+MEASURES = ["pearson", "spearman", "kendall", "mic"]
+COLUMNS = ["method", "status", *MEASURES, *ESTIMATES, "r2", "r2_heldout", "r2_drivers"]
+COLUMNS += ["verdict", "reason", "possible_damage", "detectable_step"]
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Some points with all that is known about them."""
+
+    ids: pd.Index
+    attributes: pd.DataFrame
+    values: np.ndarray  # at every epoch so far
+    fits: PointFits
+    correlations: Arrays
+
+
+class Screened(NamedTuple):
+    """Some points' results. Series are (epochs, points)."""
+
+    normalized: np.ndarray
+    residuals: np.ndarray
+    chart: np.ndarray
+    table: pd.DataFrame
+    alarms: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class Screening:
+    """Screens any fitted points. What they share has been screened already."""
+
+    baseline: Baseline
+    timeline: Timeline
+    rate: float
+    causal: Remover  # uses nothing from later epochs, so it decides on alarms
+    final: Remover  # knows the shared changes that were found, so it leaves them in the series
+    steps: np.ndarray
+    shared_alarms: pd.DataFrame
+    shared_series: pd.DataFrame | None
+
+    @classmethod
+    def of(cls, baseline: Baseline, timeline: Timeline, sample: np.ndarray, rate: float) -> "Screening":
+        """Run the shared chart on the sampled points' values."""
+        clock, fits = timeline.clock, baseline.sample_fits
+        causal = final = Remover(baseline, timeline, sample - fits.changes(clock))
+        found, detected, p_values = (
+            Changes(*(a[0] for a in Changes.blank(1, 0))),
+            np.zeros(0, int),
+            np.zeros(0),
+        )
+        series = None
+        if baseline.shared_chart is not None:
+            exposed = causal
+            if len(fits.shared.onset):
+                exposed = Remover(baseline, timeline, causal.sample + fits.shared.total(clock))
+            left, shared = exposed.shared_series(fits.auto, exposed.sample)
+            statistic, detected, found, p_values = baseline.shared_chart.run(
+                shared, rate, clock, timeline.watched
+            )
+            scatter = np.nanmedian(np.nanstd(left.values[: clock.fitted, fits.auto[0]["status"] == 0], 0))
+            chart = np.where(np.arange(len(statistic)) >= timeline.watched, statistic, np.nan)
+            series = pd.DataFrame(
+                {"normalized": shared.values[:, 0] * scatter, "chart": chart}, timeline.epochs
+            )
+            if len(detected):
+                at_points = sizes_at_points(Changes(*(array[:, None] for array in found)), left, clock)
+                final = Remover(baseline, timeline, exposed.sample - at_points.total(clock))
+                found = found._replace(size=_typical(at_points.size))
+        alarms = _alarm_table(timeline, "shared", [None] * len(detected), detected, found, p_values)
+        return cls(
+            baseline,
+            timeline,
+            rate,
+            causal,
+            final,
+            step_table(baseline.detector, rate, clock),
+            alarms,
+            series,
+        )
+
+    def __call__(self, points: Points) -> Screened:
+        """Screen some points."""
+        timeline, clock, fits, detector = (
+            self.timeline,
+            self.timeline.clock,
+            points.fits,
+            self.baseline.detector,
+        )
+        left = self.causal(fits, points.values, points.ids)
+        chart = detector.chart(left, fits.noise, self.rate, clock, timeline.watched)
+        if self.final is not self.causal:
+            left = self.final(fits, points.values, points.ids)
+        point, detected = np.nonzero(chart.T > 1)
+        changes = describe_alarms(left, fits.noise, clock, timeline.watched, detected, point)
+        p_values = detector.p_values(changes.score, self.rate, clock, timeline.watched)
+        alarms = _alarm_table(timeline, "point", points.ids[point], detected, changes, p_values)
+        observed = np.isfinite(left.values[: clock.fitted])
+        count = np.maximum(observed.sum(0), 1)
+        step = detectable_step(
+            self.steps, fits.noise, detector.sigma(fits.noise, self.rate, clock), count / clock.fitted
+        )
+        columns = self._describe(points) | {
+            "possible_damage": np.bincount(point, minlength=len(count)) > 0,
+            "detectable_step": np.where(fits.status == Status.OK, step, np.nan),
+        }
+        order = COLUMNS + [name for name in columns if name not in COLUMNS]
+        table = pd.DataFrame({name: columns.get(name, np.nan) for name in order}, points.ids.rename("point"))
+        time = timeline.conditions.time
+        middle = time[: clock.fitted] @ observed / count
+        residuals = left.values - fits.lift - np.subtract.outer(time, middle) * _supported_trend(fits)
+        return Screened(left.values, residuals, chart, table, alarms)
+
+    def _describe(self, points: Points) -> dict[str, Any]:
+        baseline, fits = self.baseline, points.fits
+        columns = self._summary(baseline.auto, fits.auto)
+        if baseline.method is not None:
+            if isinstance(baseline.method, Foreign):
+                own = {
+                    str(name): cells.array for name, cells in baseline.method.summary.loc[points.ids].items()
+                }
+            else:
+                own = self._summary(baseline.method, fits.method)
+            # An estimate is the method's own only if it comes with an interval.
+            own = {k: v for k, v in own.items() if k not in ESTIMATES or f"{k}_se" in own or k[-1] in "ewh"}
+            columns = {name: columns[name] for name in ESTIMATES if name in columns} | own
+        failed, company = fits.status != Status.OK, len(baseline.sample) >= SHARED_FROM_POINTS
+        drivers = bool(self.timeline.drivers)
+        return {
+            **columns,
+            **points.correlations,
+            **sufficiency(fits.auto, failed, drivers, company),
+            "method": pd.Categorical.from_codes(np.zeros(len(failed), int), [baseline.name]),
+            "status": status_names(fits.status),
+            "r2_drivers": np.where(failed | (not drivers), np.nan, fits.auto[0]["r2_heldout"]),
+        }
+
+    def _summary(self, chain: Chain, states: States) -> dict[str, Any]:
+        stage = chain.stages[0]
+        names = self.timeline.drivers[: len(stage.center)]
+        return describe(
+            chain.stages, states, Units(names, stage.center, stage.scale, self.timeline.lags, True)
+        )
+
+
+def _supported_trend(fits: PointFits) -> np.ndarray:
+    """The velocity to forecast with: none within two standard errors of zero, and soon all of it beyond."""
+    response, rest = fits.auto
+    error = response["errors"][1] * response["scale"] * np.sqrt((1 - rest["r2"]).clip(0))
+    last = fits.states[-1]
+    velocity = last["velocity"] * last["scale"]
+    return velocity * (1 - (2 * error / np.maximum(np.abs(velocity), 2 * error + 1e-300)) ** 4)
+
+
+def _typical(sizes: np.ndarray) -> np.ndarray:
+    """For each shared change, the median size at the points that have at least half as much as the most."""
+    large = np.abs(sizes) >= np.quantile(np.abs(sizes), 0.9, axis=1, keepdims=True) / 2
+    return np.nanmedian(np.where(large, sizes, np.nan), axis=1)
+
+
+def _alarm_table(
+    timeline: Timeline, scope: str, names: Any, detected: np.ndarray, changes: Changes, p_values: np.ndarray
+) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "scope": np.full(len(detected), scope),
+            "point": pd.Series(list(names), dtype=object),
+            "detected": timeline.epochs[detected],
+            "onset": timeline.epochs[changes.onset],
+            "kind": np.where(changes.drift, "drift", "step"),
+            "size": changes.size / np.where(changes.drift, timeline.clock.span, 1),
+            "q_value": p_values,  # until all points have been screened
+            "z_score": changes.score,
+        }
+    )
+
+
+def with_q_values(alarms: pd.DataFrame, tests: int) -> pd.DataFrame:
+    """Benjamini and Hochberg's q-values among `tests` charts, strongest evidence first."""
+    order = np.lexsort((alarms["detected"], -alarms["z_score"].abs(), alarms["q_value"]))
+    alarms = alarms.iloc[order].reset_index(drop=True)
+    rank = (~alarms["point"].duplicated()).cumsum().to_numpy()
+    scaled = alarms["q_value"].to_numpy() * tests / rank
+    return alarms.assign(q_value=np.minimum.accumulate(scaled[::-1])[::-1].clip(0, 1))

@@ -1,0 +1,48 @@
+"""The `jaxnorm` command. Nothing heavy is imported until the arguments have been read."""
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxnorm.cli.arguments import parser
+from jaxnorm.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command. Returns 0, or 2 for bad input."""
+    options = parser().parse_args(arguments)
+    if arguments is None:
+        _prepare_process(options.device)
+    from jaxnorm.cli import commands
+
+    gc.enable()
+    try:
+        print(getattr(commands, options.command)(options))
+    except InputError as error:
+        print(f"jaxnorm: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        print(f"jaxnorm: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("jaxnorm: interrupted; nothing was written.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _prepare_process(device: str | None) -> None:
+    """Settings for a process that is ours alone; the library may not make them."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "jaxnorm").expanduser()
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # Parts already keep every core busy, so BLAS's own threads would only get in their way.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if device is not None:
+        os.environ["JAX_PLATFORMS"] = "cpu" if device == "cpu" else "cuda,cpu"
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Imports and tracing make many objects and little garbage.
+    gc.disable()
+    gc.set_threshold(200_000, 50, 100)

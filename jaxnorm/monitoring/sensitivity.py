@@ -1,0 +1,47 @@
+"""The smallest step that the detector would find 9 times in 10 within 10 epochs."""
+
+import numpy as np
+
+from jaxnorm.monitoring.detector import Detector
+from jaxnorm.monitoring.noise import MODELS
+from jaxnorm.monitoring.residuals import Clock, Residuals
+from jaxnorm.numerics.arrays import Arrays
+from jaxnorm.numerics.cusum import SHIFTS, normal_score
+
+HORIZON = 10
+NORMAL_90 = 1.2816
+SIZES = np.geomspace(1, 100, 16)
+# The filter knows about as much after this many epochs as after any more.
+LONGEST = 400
+
+
+def step_table(detector: Detector, rate: float, clock: Clock) -> np.ndarray:
+    """The detectable step under each noise model, in units of the noise.
+
+    Noiseless steps after the baseline go through the chart's own filter. The mean and the variance of the
+    scores that they cause then give the chance that a CUSUM passes its limit.
+    """
+    before = min(clock.fitted, LONGEST)
+    length = max(before + HORIZON, min(len(clock.step), LONGEST + HORIZON))
+    epoch = np.arange(length)
+    steady = Clock(np.ones(length), epoch / before - 0.5, np.zeros(length), before, clock.span)
+    model, size = (grid.ravel() for grid in np.meshgrid(range(len(MODELS.white)), SIZES, indexing="ij"))
+    season = np.sin(2 * np.pi * epoch / clock.per_year)[:, None] + 0 * size
+    steps = Residuals((epoch >= before)[:, None] * size, season, np.zeros((1, len(size))))
+    state = {"model": model, "sigma": np.ones(len(size))}
+    shift = detector._replace(adaptation=0.0).surprises(steps, state, steady).surprise[before:][:HORIZON]
+    draws = np.random.default_rng(0).standard_t(detector.freedom, 100_000)
+    noise = np.quantile(draws, (np.arange(40) + 0.5) / 40)[:, None, None]
+    scores = normal_score(np.nan_to_num(shift) / detector.width + noise, detector.freedom)
+    mean, variance = scores.mean(0).cumsum(0), scores.var(0).cumsum(0)
+    needed = (detector.limits(rate, clock) / SHIFTS)[:, None] + np.outer(
+        SHIFTS / 2, np.arange(1, HORIZON + 1)
+    )
+    # A CUSUM may also pass its limit sooner, or start ahead, which is worth about one epoch's noise.
+    margin = ((mean + 1 - needed[..., None]) / np.sqrt(variance + 0.1)).max((0, 1)).reshape(-1, len(SIZES))
+    return np.exp([np.interp(NORMAL_90, np.maximum.accumulate(row), np.log(SIZES)) for row in margin])
+
+
+def detectable_step(table: np.ndarray, state: Arrays, sigma: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    """In each point's own units. `observed` is its share of epochs with a value."""
+    return table[state["model"]] * sigma / np.sqrt(observed)

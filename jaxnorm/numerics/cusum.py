@@ -1,0 +1,79 @@
+"""The default chart: a bank of CUSUMs on the Kalman filter's surprises, which are independent."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnorm.numerics.arrays import Array
+from jaxnorm.numerics.kalman import Belief, Epoch, Noise, first_belief, forecast, forget_level, update
+
+# Each CUSUM is the likelihood ratio for a shift of this many standard deviations, up or down.
+SHIFTS = np.array([0.3, 0.65, 1.3, 2.6])
+# No one epoch counts for more than this, so that a spike alone raises no alarm.
+CLIP = 3.5
+# The replay of the baseline keeps the highest values in this many stretches of it.
+SEGMENTS = 10
+
+
+class Tuning(NamedTuple):
+    """What the replay of the baseline found."""
+
+    freedom: Array  # of the Student's t that the surprises follow
+    width: Array  # its scale
+    adaptation: Array  # how fast the noise level is taken to change, per epoch
+    limits: Array  # (shifts,)
+    trend_variance: Array  # of the change in trend that may come with an alarm
+
+
+class Chart(NamedTuple):
+    """(epochs, points) each."""
+
+    statistic: Array  # the highest CUSUM over its limit; an alarm where above 1
+    surprise: Array  # in standard deviations
+    variance: Array  # the noise level, relative to the baseline's
+
+
+def normal_score(surprise: Array, freedom: Array) -> Array:
+    """Nearly the Gaussian value with the same tail probability as a Student's t (Wallace 1959)."""
+    xp = np if isinstance(surprise, np.ndarray) else jnp
+    size = xp.sqrt(freedom * xp.log1p(surprise**2 / freedom)) * (8 * freedom + 1) / (8 * freedom + 3)
+    return xp.sign(surprise) * xp.minimum(size, CLIP)
+
+
+@jax.jit
+def run_chart(
+    noise: Noise, epochs: Epoch, watched: Array, segment: Array, tuning: Tuning
+) -> tuple[Chart, Array]:
+    """Chart the `watched` epochs. Each depends on none after it; after an alarm the chart takes the new level.
+
+    Also returns each CUSUM's highest value in each numbered `segment`, (segments, shifts, points).
+    """
+    shape = epochs.residual.shape[1:]
+    shifts = np.concatenate([SHIFTS, -SHIFTS])[:, None]
+    limits = jnp.tile(tuning.limits, 2)[:, None]
+
+    def advance(carry: tuple, row: tuple[Epoch, Array, Array]) -> tuple[tuple, Chart]:
+        (belief, sums, variance, previous, peaks), (epoch, watch, part) = carry, row
+        observed = ~jnp.isnan(epoch.residual)
+        seen = forecast(belief, noise, epoch, observed)
+        sharpness = jnp.sqrt(seen.precision / variance)
+        surprise = seen.surprise * sharpness
+        score = normal_score(surprise / tuning.width, tuning.freedom)
+        informed = seen.precision > 1e-3
+        sums = jnp.maximum(sums + informed * shifts * (score - shifts / 2), 0) * watch
+        statistic = (sums / limits).max(0)
+        believed: Belief = update(seen, seen.surprise * jnp.minimum(1, CLIP / (jnp.abs(surprise) + 1e-30)))
+        believed = forget_level(believed, statistic > 1, epoch.time, tuning.trend_variance)
+        # Differences between surprises show the noise level but not a shift, which must not hide itself.
+        jitter = (score - previous) ** 2 / 2
+        level = jnp.maximum(variance * (1 + informed * tuning.adaptation * (jitter - 1)), 0.5)
+        peaks = peaks.at[part].set(jnp.maximum(peaks[part], sums))
+        carry = believed, sums * (statistic <= 1), level, jnp.where(informed, score, previous), peaks
+        return carry, Chart(statistic, jnp.where(informed, surprise, jnp.nan), variance)
+
+    sums = jnp.zeros((len(shifts), *shape))
+    start = first_belief(noise, 5, shape, shape), sums, jnp.ones(shape), sums[0], jnp.stack([sums] * SEGMENTS)
+    carry, chart = jax.lax.scan(advance, start, (epochs, watched, segment))
+    return chart, jnp.maximum(*jnp.split(carry[4], 2, axis=1))
