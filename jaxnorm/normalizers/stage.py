@@ -142,7 +142,7 @@ class Fitter:
             status = np.where(np.asarray(scaling["status"]) == 0, Status.TOO_SHORT, scaling["status"])
             state = dict.fromkeys(["offset", "velocity", "r2", "r2_heldout"], np.full(len(status), np.nan))
             return state | {**scaling, "slot": block.slot, "status": status.astype(np.int8)}
-        fit = normalizer.fit_block(stage.shared, self.design, block)
+        fit = normalizer.fit_block(stage.shared, self.design, block._replace(scale=scaling["scale"]))
         return _score(stage.finished(), self.design, block, fit, scaling)
 
 

@@ -26,7 +26,7 @@ class Block(NamedTuple):
     y: Array  # (epochs, points), zero in gaps
     mask: Array  # (epochs, points), one where observed; a single column of ones if there are no gaps
     slot: Array  # (points,) each point's column in the reference sample, or -1
-    scale: Array = None  # (points,) the standard deviations that were divided out; only `learn` gets them
+    scale: Array = None  # (points,) the standard deviations that were divided out; given only while fitting
 
     @property
     def complete(self) -> bool:
