@@ -122,8 +122,10 @@ def reproduce(
     if options.out:
         options.out.mkdir(parents=True, exist_ok=True)
         for kind, figure in figures(displacement, temperature, fits, models):
-            figure.suptitle(f"{title}: {kind}", parse_math=False)
-            figure.savefig(options.out / f"{title} {kind}.png".replace(" ", "-"), dpi=110)
+            figure.text(0.5, 1.01, f"{title}: {kind}", ha="center", fontsize=13, parse_math=False)
+            figure.savefig(
+                options.out / f"{title} {kind}.png".replace(" ", "-"), dpi=110, bbox_inches="tight"
+            )
 
 
 def point_groups(points: pd.Index, bridge: str | None, chosen: list[str] | None) -> list[pd.Index]:

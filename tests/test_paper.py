@@ -139,6 +139,14 @@ def test_compare_runs_the_methods_that_apply(monkeypatch, published, drivers, po
     assert " ".join(table["method"].unique()) == expected
 
 
+def test_compare_gives_the_published_autoencoder_a_sample(monkeypatch):
+    monkeypatch.setattr(jn.DAE, "fit", lambda *_: Copy())
+    monkeypatch.setattr(jn.PCA, "fit", lambda *_: Copy())
+    table = jn.compare(jn.simulate.structure(200, 29).displacement, paper=True)
+    counts = table.groupby(["method", "status"])["r2"].agg(["size", "count"]).T.to_dict("list")
+    assert counts == {("dae", "not_sampled"): [72, 0], ("dae", "ok"): [128, 128], ("pca", "ok"): [200, 200]}
+
+
 def test_compare_names_what_is_lacking():
     displacement, environment = paper.stand_in("lupu")
     with pytest.raises(jn.InputError, match="15 epochs"):

@@ -9,6 +9,7 @@ import pandas as pd
 import jaxnorm
 from jaxnorm.core.alignment import align, as_environment
 from jaxnorm.core.record import Record, as_record
+from jaxnorm.core.sampling import lottery
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.protocol import FittedNormalizer, Normalizer
 
@@ -16,6 +17,8 @@ FOLDS = 5
 FEWEST_EPOCHS = 15
 # With more points than this, several get their step at once, with random signs so that they don't add up.
 STEP_GROUPS = 64
+# The published grid has 200 networks with an input for every point, and is trained six times here.
+PAPER_DAE_POINTS = 128
 
 
 def compare(
@@ -35,7 +38,8 @@ def compare(
     Args:
         displacement: Epochs x points, from a healthy period.
         environment: Times x drivers. Without it, the supervised methods are left out.
-        paper: Compare the published procedures instead of the defaults.
+        paper: Compare the published procedures instead of the defaults. Their autoencoder gets a random
+            128 points at most, and the others the status `not_sampled`.
         methods: Your own choice of normalizers, by name.
 
     Example:
@@ -47,16 +51,17 @@ def compare(
         raise InputError(
             f"Comparing methods takes {FEWEST_EPOCHS} epochs with all drivers, not {len(frame)}."
         )
-    if methods is None:
-        methods = _methods(paper, environment is not None, frame.shape[1])
-    if not methods:
+    chosen = _methods(paper, environment is not None, frame.shape[1]) if methods is None else methods
+    if not chosen:
         raise InputError("No method to compare: give an environment, or at least two points.")
-    tables = [
-        pd.DataFrame(
-            {"point": record.columns, "method": name, **_scores(method, frame, environment, not paper)}
-        )
-        for name, method in methods.items()
-    ]
+    tables = []
+    for name, method in chosen.items():
+        scored = np.arange(frame.shape[1])
+        if paper and methods is None and name == "dae" and len(scored) > PAPER_DAE_POINTS:
+            scored = np.sort(np.argsort(lottery(frame.to_numpy(), FEWEST_EPOCHS))[:PAPER_DAE_POINTS])
+        scores = pd.DataFrame(_scores(method, frame.iloc[:, scored], environment, not paper), scored)
+        table = pd.DataFrame({"point": record.columns, "method": name}).join(scores)
+        tables.append(table.fillna({"status": "not_sampled"}))
     return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
 
 
