@@ -1,0 +1,179 @@
+"""Hierarchical Student-t regression: points with short records borrow strength from each other."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnorm.core.blocks import block_width, map_blocks, to_numpy
+from jaxnorm.core.status import Status
+from jaxnorm.errors import InputError
+from jaxnorm.normalizers.base import BlockNormalizer, Units
+from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit, time_folds
+from jaxnorm.numerics.convergence import WORST_R_HAT, r_hat
+from jaxnorm.numerics.hierarchy import Population, Sightings, posterior, sample
+from jaxnorm.numerics.linalg import gram, invert, multiply
+from jaxnorm.numerics.student import CORRELATIONS, JITTER, Evidence, pooled_prior, regress
+
+REFERENCE_POINTS = 128
+EFFECTS = 3
+KEPT_DRAWS = 200
+FOLDS = 5
+MOST_DIVERGENT = 0.01
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bayesian(BlockNormalizer):
+    """Hierarchical regression, y = a + b'x + v t + shared effects + AR(1) Student-t noise, on NumPyro.
+
+    Each coefficient in b and v comes from a heavy-tailed population, whose centre and spread are sampled by
+    NUTS. A point is drawn toward the others as far as its own record leaves room, and one that clearly
+    differs is left alone. Intervals are central 95% credible intervals. Shared effects widen them, but stay
+    in `normalize`. Gelman et al., Bayesian Data Analysis, 3rd edition, 2013, chapters 5, 15 and 17.
+
+    Attributes:
+        warmup: Steps that each of four chains takes to adapt.
+        draws: Draws from each chain. A bad R-hat or divergences become every point's status.
+        seed: The same seed gives the same result.
+
+    Example:
+        >>> model = Bayesian().fit(displacement, environment)
+        >>> model.summary()[["velocity", "velocity_low", "velocity_high", "r_hat"]]
+    """
+
+    warmup: int = 300
+    draws: int = 400
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.warmup < 0 or self.draws < 4:
+            raise InputError("Bayesian needs at least 4 draws, and a warmup that is not negative.")
+
+    def reference_size(self) -> int:
+        return REFERENCE_POINTS
+
+    def fewest_epochs(self, drivers: int) -> int:
+        return drivers + 7
+
+    def width(self, epochs: int, points: int) -> int:
+        # A point's working arrays hold every feature at every epoch, and every draw.
+        return super().width(max(8 * epochs, 1024), points)
+
+    def learn(self, design: Design, reference: Block | None) -> Arrays:
+        assert reference is not None
+        time, (y, mask, _, scale) = design.time, to_numpy(reference)
+        columns = [np.ones_like(time), *design.drivers.T] + [(time - time.mean()) / time.std()] * self.trend
+        regressors, mask = np.stack(columns, axis=1), np.broadcast_to(mask, y.shape)
+        effects, leak_sd = _shared_effects(regressors, y, mask)
+        features = np.column_stack([regressors, effects])
+        prior = pooled_prior(_regress(features, y, mask, np.zeros(len(CORRELATIONS))).likelihood)
+        own = _regress(features, y, mask, prior)
+        estimate, variance = (a[1 : len(columns)] for a in (own.estimate * scale, own.variance * scale**2))
+        origin = np.median(estimate, axis=1, keepdims=True)
+        unit = np.sqrt(np.quantile((estimate - origin) ** 2, 0.75, axis=1) + np.median(variance, axis=1))
+        shared = {"_features": features, "_prior": prior, "_leak_sd": leak_sd, "time_scale": time.std()}
+        shared |= {"_origin": origin, "_unit": unit[:, None]}
+        # One size is compiled for few points, and one for many.
+        padded = np.arange(16 if len(scale) <= 16 else REFERENCE_POINTS)
+        points = jax.tree.map(lambda a: a[..., padded % len(scale)], _sightings(shared, own, scale))
+        draws, diverged = to_numpy(
+            sample(points, 1.0 * (padded < len(scale)), self.seed, self.warmup, self.draws)
+        )
+        shared |= {"r_hat": r_hat(draws), "divergences": diverged.sum()}
+        causes = [diverged.mean() > MOST_DIVERGENT, shared["r_hat"] > WORST_R_HAT]
+        kept = np.linspace(0, diverged.size - 1, KEPT_DRAWS).astype(int)
+        shared |= {f"_{k}": a.reshape(-1, *a.shape[2:])[kept] for k, a in draws._asdict().items()}
+        return shared | {"_status": np.select(causes, [int(Status.DIVERGENCES), int(Status.NOT_CONVERGED)])}
+
+    def fit_block(self, shared: Arrays, design: Design, block: Block) -> Fit:
+        mask = np.broadcast_to(block.mask, block.y.shape).copy()
+        own = regress(shared["_features"], block.y, mask, shared["_prior"])
+        return _pool(shared, own, block._replace(mask=mask), self.trend)
+
+    def predict_block(self, shared: Arrays, state: Arrays, design: Design, block: Block) -> Array:
+        return state["level"] + design.drivers @ state["coefficients"][0, : design.drivers.shape[1]]
+
+    def describe(self, shared: Arrays, state: Arrays, units: Units) -> dict[str, Any]:
+        names = ["thermal_coefficient", *(f"coefficient_{name}" for name in units.names[1:])]
+        names += ["velocity"] * self.trend
+        factors = state["scale"] / np.append(units.scale, shared["time_scale"])[: len(names), None]
+        values = state["coefficients"] * factors
+        columns = {
+            name + suffix: values[row, number]
+            for number, name in enumerate(names)
+            for row, suffix in enumerate(["", "_se", "_low", "_high"])
+        }
+        at_zero = state["center"] + state["scale"] * (state["level"] + state["offset"])
+        columns["intercept"] = at_zero - units.center @ values[0, : len(units.names)]
+        columns |= {"noise_sd": state["noise"] * state["scale"], "noise_correlation": state["correlation"]}
+        return columns | {name: np.full(len(at_zero), shared[name]) for name in ("r_hat", "divergences")}
+
+
+def _regress(features: np.ndarray, y: np.ndarray, mask: np.ndarray, prior: np.ndarray) -> Evidence:
+    width = block_width(max(8 * len(y), 1024), y.shape[1])
+    return map_blocks(lambda block: regress(features, *block, prior), (y, mask), width)
+
+
+def _shared_effects(regressors: np.ndarray, y: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(epochs, effects) series that the residuals share, zero where there are fewer, and their leaks' size.
+
+    An effect follows each regressor a little by chance, which misleads all points at once. The second array
+    holds the (coefficients, effects) standard deviations of that.
+    """
+    (epochs, size), points, flat = regressors.shape, y.shape[1], np.zeros(len(CORRELATIONS))
+    features = np.pad(regressors, ((0, 0), (0, EFFECTS)))
+    own = _regress(features, y, mask, flat)
+    # Outliers would pass for effects.
+    residuals = ((y - features @ own.estimate) * mask / own.noise).clip(-4, 4)
+    series, strength, _ = np.linalg.svd(residuals, full_matrices=False)
+    effects, power, free = np.zeros((epochs, EFFECTS)), strength**2, epochs - size
+    for k in range(min(EFFECTS, points - 1, free // 6)):
+        # The largest eigenvalue that independent noise reaches (Marchenko and Pastur).
+        if power[k] < power[k:].sum() * ((free - k) ** -0.5 + (points - k) ** -0.5) ** 2:
+            break
+        effects[:, k] = series[:, k] * np.sqrt(epochs)
+    copies = np.arange(max(points, EFFECTS)) % EFFECTS  # of the width that is already compiled
+    prior = pooled_prior(np.zeros((len(CORRELATIONS), 1)))
+    chance = _regress(features, effects[:, copies], np.ones((epochs, len(copies))), prior)
+    return effects - features @ chance.estimate[:, :EFFECTS], np.sqrt(chance.variance[1:size, :EFFECTS])
+
+
+def _sightings(shared: Arrays, own: Evidence, scale: Array) -> Sightings:
+    factor, pooled = scale / shared["_unit"], slice(1, -EFFECTS)
+    exposure = shared["_leak_sd"][..., None] * own.estimate[-EFFECTS:] * factor[:, None]
+    estimate = own.estimate[pooled] * factor - shared["_origin"] / shared["_unit"]
+    return Sightings(estimate, own.variance[pooled] * factor**2, exposure)
+
+
+@partial(jax.jit, static_argnames="trend")
+def _pool(shared: Arrays, own: Evidence, block: Block, trend: bool) -> Fit:
+    draws = Population(*(shared[f"_{name}"] for name in Population._fields))
+    origin, unit = shared["_origin"] / block.scale, shared["_unit"] / block.scale
+    points = _sightings(shared, own, block.scale)
+    coefficients = posterior(draws, points) * unit + origin * np.array([1, 0, 1, 1])[:, None, None]
+    regressors, y, weights = shared["_features"][:, :-EFFECTS], block.y, own.weights
+    level = (weights * (y - regressors[:, 1:] @ coefficients[0])).sum(0) / weights.sum(0)
+
+    # Held-out blocks in time, each with the normal prior that stands in for the population at this point.
+    centre = origin + unit * draws.centre.mean(0)[:, None]
+    between = unit**2 * ((draws.spread**2).mean(0) + draws.centre.var(0))[:, None]
+    between += jnp.maximum((coefficients[0] - centre) ** 2 - between, 0)
+    penalty, centre = (jnp.pad(a, ((1, 0), (0, 0))) for a in (own.noise**2 / between, centre))
+    ridge = jnp.eye(len(penalty))[..., None] * (penalty + JITTER)
+
+    def fold(left_out: Array) -> Array:
+        seen = weights * (1 - left_out[:, None])
+        moments = regressors.T @ (seen * y) + penalty * centre
+        return left_out[:, None] * (
+            y - regressors @ multiply(invert(gram(regressors, seen) + ridge), moments)
+        )
+
+    temperature, count = regressors[:, 1:2] * block.mask, block.mask.sum(0)
+    blind = (temperature**2).sum(0) - temperature.sum(0) ** 2 / count < 1e-9
+    state = {"coefficients": coefficients, "level": level, "noise": own.noise, "correlation": own.correlation}
+    state["status"] = jnp.where(blind, int(Status.DRIVER_CONSTANT), shared["_status"])
+    velocity = coefficients[0, -1] / shared["time_scale"] * trend
+    return Fit(state, velocity, jax.lax.map(fold, time_folds(len(y), FOLDS)).sum(0))

@@ -1,0 +1,111 @@
+"""The population that points' coefficients come from, by NUTS, and each point's posterior within it.
+
+Each point's own coefficients are integrated out of what is sampled. That leaves no funnel, so one
+parameterization converges on six short records as on hundreds of long ones.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax.scipy.stats import norm
+from numpyro.infer import NUTS, init_to_median
+
+from jaxnorm.numerics.arrays import Array
+
+CHAINS = 4
+# Student's t with four degrees of freedom, as a mixture of normals this many times as wide.
+WIDTHS = np.array([0.5, 1, 2, 4, 8, 16, 32, 64, 1e3, 1e6])
+_edges = 2 / (WIDTHS[1:] * WIDTHS[:-1])
+SHARES = np.diff([0, *(np.exp(-_edges) * (1 + _edges)), 1]).clip(1e-12)
+
+
+class Sightings(NamedTuple):
+    """Points' own estimates, in units in which they spread by about one around zero."""
+
+    estimate: Array  # (coefficients, points)
+    variance: Array  # (coefficients, points)
+    exposure: Array  # (coefficients, effects, points) the error from one standard deviation of `leak`
+
+
+class Population(NamedTuple):
+    """One draw, or draws on leading axes."""
+
+    centre: Array  # (coefficients,)
+    spread: Array  # (coefficients,)
+    leak: Array  # (coefficients, effects) how far each shared effect happened to follow each regressor
+
+
+def model(points: Sightings, present: Array) -> None:
+    """estimate ~ N(coefficient + exposure · leak, variance), with coefficient ~ t₄(centre, spread)."""
+    size, effects, _ = points.exposure.shape
+    centre = numpyro.sample("centre", dist.Normal(0, 5).expand([size]).to_event())
+    spread = numpyro.sample("spread", dist.HalfNormal(1.5).expand([size]).to_event())
+    leak = numpyro.sample("leak", dist.Normal().expand([size, effects]).to_event())
+    densities = _components(Population(centre, spread, leak), points)[0]
+    numpyro.factor("estimates", (jnp.log(densities.sum(0)) * present).sum())
+
+
+@partial(jax.jit, static_argnames=("warmup", "draws"))
+def sample(
+    points: Sightings, present: Array, seed: Array, warmup: int, draws: int
+) -> tuple[Population, Array]:
+    """(chains, draws, ...) populations, and which transitions diverged."""
+
+    def chain(key: Array) -> tuple[Population, Array]:
+        kernel = NUTS(
+            model, dense_mass=True, target_accept_prob=0.9, init_strategy=init_to_median(num_samples=3)
+        )
+
+        def advance(state: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
+            state = kernel.sample(state, (points, present), {})
+            return state, (state.z, state.diverging)
+
+        start = kernel.init(key, warmup, model_args=(points, present))
+        z, diverged = jax.tree.map(
+            lambda a: a[warmup:], jax.lax.scan(advance, start, length=warmup + draws)[1]
+        )
+        return Population(z["centre"], jnp.exp(z["spread"]), z["leak"]), diverged
+
+    return jax.lax.map(chain, jax.random.split(jax.random.key(seed), CHAINS))
+
+
+@jax.jit
+def posterior(draws: Population, points: Sightings) -> Array:
+    """(4, coefficients, points) means, standard deviations, and the ends of central 95% intervals."""
+
+    def given(population: Population) -> tuple[Array, Array]:
+        densities, deviation, trust = _components(population, points)
+        chance = densities / densities.sum(0)
+        kept = (chance * trust).sum(0)
+        variance = kept * points.variance + (chance * (trust - kept) ** 2).sum(0) * deviation**2
+        return population.centre[:, None] + kept * deviation, jnp.sqrt(variance)
+
+    means, widths = jax.lax.map(given, draws)
+    mean = means.mean(0)
+    sd = jnp.sqrt((widths**2 + (means - mean) ** 2).mean(0))
+    levels = np.array([0.025, 0.975])[:, None, None]
+
+    def newton(_: Array, ends: Array) -> Array:
+        z = (ends - means[:, None]) / widths[:, None]
+        below, density = (
+            0.5 + 0.5 * jax.lax.erf(z * 0.5**0.5).mean(0),
+            (norm.pdf(z) / widths[:, None]).mean(0),
+        )
+        return ends - jnp.clip((below - levels) / (density + 1e-300), -sd / 2, sd / 2)
+
+    return jnp.stack([mean, sd, *jax.lax.fori_loop(0, 5, newton, mean + sd * norm.ppf(levels))])
+
+
+def _components(population: Population, points: Sightings) -> tuple[Array, Array, Array]:
+    """Each width's weighted density, the estimates' deviations, and the share that each width keeps."""
+    leaked = (points.exposure * population.leak[..., None]).sum(1)
+    deviation = points.estimate - leaked - population.centre[:, None]
+    between = (WIDTHS[:, None, None] * population.spread[:, None]) ** 2
+    precision = 1 / (between + points.variance)
+    densities = SHARES[:, None, None] * jnp.sqrt(precision) * jnp.exp(-0.5 * precision * deviation**2)
+    return densities + 1e-200 * np.eye(len(WIDTHS))[-1, :, None, None], deviation, between * precision
