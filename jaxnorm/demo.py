@@ -12,11 +12,11 @@ PIERS = 8
 DAMAGED = "Pier 5"
 STEP = -6.0  # mm
 BASELINE_UNTIL = "2022-12-31"
-ONSET = "2023-05-06"
+ONSET = "2023-05-13"
 
 
 def write_inputs(folder: str | Path) -> dict[str, Any]:
-    """Write displacement.csv (a row per pier) and temperature.csv (a row per day) into an existing folder.
+    """Write displacements (a row per pier) and temperatures (a row per day) into an existing folder.
 
     Returns:
         The paths `displacement` and `environment`, the date `baseline_until`, and the true `story`.
@@ -31,8 +31,8 @@ def write_inputs(folder: str | Path) -> dict[str, Any]:
     along = np.arange(PIERS)
     places = pd.DataFrame({"longitude": 8 + 0.0008 * along, "latitude": 50 + 0.00005 * along}, names)
     paths = {
-        "displacement": Path(folder) / "displacement.csv",
-        "environment": Path(folder) / "temperature.csv",
+        "displacement": Path(folder) / "simulated-bridge.csv",
+        "environment": Path(folder) / "simulated-weather.csv",
     }
     places.round(5).join(series).to_csv(paths["displacement"])
     scene.environment.round(1).rename_axis("date").to_csv(paths["environment"])

@@ -65,7 +65,7 @@ def response(result: Analysed, points: Hashable | Iterable[Hashable] = None) -> 
 
 def map(result: Analysed) -> Figure:
     """The points in plan, coloured by thermal coefficient, velocity and alarm."""
-    if maps.located(result.findings, result.findings.sample).empty:
+    if selection.located(result.findings, result.findings.sample).empty:
         raise InputError("A map needs coordinates. Read a file with longitude and latitude, or x and y.")
     return maps.map_figure(result.findings)
 

@@ -10,20 +10,12 @@ from matplotlib.ticker import MaxNLocator
 from jaxnorm.report import words
 from jaxnorm.report.canvas import GREY, INK, ORANGE, RED, RULE, WIDTH, Sheet, sheet, styled
 from jaxnorm.report.content import Findings
+from jaxnorm.report.selection import located
 from jaxnorm.report.spelling import name, with_unit
 
 MOST_DOTS = 20_000
 MOST_NAMES = 12
 QUANTITIES = {"thermal_coefficient": ("Thermal coefficient", "°C"), "velocity": ("Velocity", "year")}
-
-
-def located(findings: Findings, table: pd.DataFrame) -> pd.DataFrame:
-    """Columns `x` and `y` for those of the table's points that have coordinates."""
-    columns = [findings.layout.x, findings.layout.y]
-    if not set(columns) <= set(table.columns):
-        return pd.DataFrame({"x": [], "y": []})
-    places = table[columns].set_axis(["x", "y"], axis=1).apply(pd.to_numeric, errors="coerce").astype(float)
-    return places[np.isfinite(places).all(axis=1)]
 
 
 @styled()
@@ -36,7 +28,8 @@ def map_figure(findings: Findings) -> Sheet:
     figure, panels = _panels(findings, everything.min(0), everything.max(0), len(columns) + 1)
     area = float(np.clip(15_000 / len(places), 3, 90))
     for column, axes in zip(columns, panels, strict=False):
-        _quantity(figure, axes, places, words.known(findings, column).reindex(places.index), area)
+        values, errors = words.known(findings, column), words.known(findings, f"{column}_se")
+        _quantity(figure, axes, places, values.reindex(places.index), errors.median(), area)
         axes.set_title(with_unit(findings, *QUANTITIES[column]))
     _alarms(panels[-1], findings, places, alarmed, area)
     return figure
@@ -68,9 +61,12 @@ def _panels(findings: Findings, low: np.ndarray, high: np.ndarray, count: int) -
     return figure, panels
 
 
-def _quantity(figure: Sheet, axes: Axes, places: pd.DataFrame, values: pd.Series, area: float) -> None:
+def _quantity(
+    figure: Sheet, axes: Axes, places: pd.DataFrame, values: pd.Series, error: float, area: float
+) -> None:
     many = len(values) > 200
-    reach = values.abs().quantile(0.98 if many else 1)
+    # Values that are only noise stay pale.
+    reach = np.fmax(values.abs().quantile(0.98 if many else 1), 6 * error)
     reach = reach if reach > 0 else 1
     colours = "RdYlBu" if values.name == "velocity" else "RdYlBu_r"  # red for sinking, as InSAR maps have it
     dots = axes.scatter(
@@ -93,10 +89,11 @@ def _quantity(figure: Sheet, axes: Axes, places: pd.DataFrame, values: pd.Series
 def _alarms(axes: Axes, findings: Findings, places: pd.DataFrame, alarmed: pd.DataFrame, area: float) -> None:
     own = findings.alarms[findings.alarms["scope"] == "point"]
     strong = alarmed.index.isin(own.loc[own["q_value"] <= words.STRONG, "point"])
+    marked = max(area, min(20, 3000 / max(1, len(alarmed))))  # a few alarms stand out; many stay apart
     groups = {
         "no alarm": (places, RULE, area),
-        "alarm": (alarmed[~strong], ORANGE, max(area, 9)),
-        "strong evidence": (alarmed[strong], RED, max(area, 14)),
+        "alarm": (alarmed[~strong], ORANGE, marked),
+        "strong evidence": (alarmed[strong], RED, marked),
     }
     entries: dict[str, Any] = {}
     for label, (group, colour, size) in groups.items():

@@ -57,13 +57,14 @@ def _figures(findings: Findings) -> dict[str, Any]:
     shown = [details[point] for point in drawn]
     changed = [details[point] for point in alarmed]
     if findings.shared is not None and len(findings.shared.alarms):
-        changed.append(findings.shared)
+        changed.insert(0, findings.shared)
     changed.sort(key=lambda detail: detail.alarms["q_value"].min())
     responding = [detail for detail in shown if detail.response is not None]
-    has_map = len(maps.located(findings, findings.sample)) > 1
+    has_map = len(selection.located(findings, findings.sample)) > 1
     has_steps = len(words.known(findings, "detectable_step")) > 0
     return {
         "drawn": len(shown),
+        "charted": len(alarmed),
         "charts": [(detail, series.alarm_figure(findings, detail).png()) for detail in changed],
         "series": [
             series.series_figure(findings, part).png() for part in _split(shown, SERIES_PER_FIGURE) or [[]]

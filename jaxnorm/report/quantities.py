@@ -21,16 +21,19 @@ def response_figure(findings: Findings, details: Sequence[Detail]) -> Sheet:
     """A panel for each point, all of which have a `response`."""
     across = 2 if len(details) in (2, 4) else min(3, len(details))
     pitch, row = WIDTH / max(across, 2), 2.2 if across == 3 else 2.7
-    figure = sheet(0.35 + row * -(-len(details) // across), pitch * across + 1.5 * (across == 1))
+    figure = sheet(0.35 + row * -(-len(details) // across))
+    left = 0.7 + (WIDTH - pitch * across) / 2
     entries: dict[str, Any] = {}
     for place, detail in enumerate(details):
         assert detail.response is not None
         down, along = divmod(place, across)
-        axes = figure.panel(0.75 + pitch * along, 0.55 + row * down, pitch - 0.85, row - 0.75)
+        axes = figure.panel(left + pitch * along, 0.55 + row * down, pitch - 0.85, row - 0.75)
         seen = detail.series[["temperature", "thermal"]].dropna()
         seen = seen.sample(MOST_DOTS, random_state=0) if len(seen) > MOST_DOTS else seen
-        size, alpha = (3, 0.8) if len(seen) < 300 else (1.8, 0.45)
-        (entries["Epochs"],) = axes.plot(*seen.to_numpy().T, "o", color=GREY, mew=0, ms=size, alpha=alpha)
+        size, alpha = (3, 0.8) if len(seen) < 300 else (2.2, 0.6)
+        (entries["Fitted epochs"],) = axes.plot(
+            *seen.to_numpy().T, "o", color=GREY, mew=0, ms=size, alpha=alpha
+        )
         grid = detail.response.index.to_numpy()
         fitted, low, high = detail.response[["response", "low", "high"]].to_numpy().T
         (entries["Steady response"],) = axes.plot(grid, fitted, color=INK)

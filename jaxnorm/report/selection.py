@@ -39,3 +39,12 @@ def rows_of(findings: Findings, points: list[Any]) -> pd.DataFrame:
     """Some points' rows of the points table."""
     table = pd.concat([findings.sample, findings.alarmed]) if len(findings.alarmed) else findings.sample
     return table[~table.index.duplicated()].loc[points]
+
+
+def located(findings: Findings, table: pd.DataFrame) -> pd.DataFrame:
+    """Columns `x` and `y` for those of the table's points that have coordinates."""
+    columns = [findings.layout.x, findings.layout.y]
+    if not set(columns) <= set(table.columns):
+        return pd.DataFrame({"x": [], "y": []})
+    places = table[columns].set_axis(["x", "y"], axis=1).apply(pd.to_numeric, errors="coerce").astype(float)
+    return places[np.isfinite(places).all(axis=1)]

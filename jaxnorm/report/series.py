@@ -15,14 +15,14 @@ from jaxnorm.report.content import Detail, Findings
 from jaxnorm.report.spelling import name, unit, with_unit
 
 COLUMNS = 700  # about one for each pixel of a panel
-LEFT, RIGHT, PANEL = 0.75, 5.2, 3.7  # inches
+LEFT, RIGHT, PANEL = 0.75, 5.15, 3.65  # inches
 
 
 @styled()
 def series_figure(findings: Findings, details: Sequence[Detail]) -> Sheet:
     """A row for each point: measured with its environmental part, then normalized on the same scale."""
     row = 2.2 if len(details) <= 2 else 1.3
-    figure, entries = sheet(0.6 + row * len(details)), {}
+    figure, entries = sheet(0.65 + row * len(details)), {}
     if not details:
         figure.text(0.5, 0.5, "No point could be analysed.", ha="center", va="center")
         return figure
@@ -40,7 +40,7 @@ def series_figure(findings: Findings, details: Sequence[Detail]) -> Sheet:
             middle = np.mean(axes.get_ylim())
             axes.set_ylim(middle - height / 2, middle + height / 2)
         before.set(title=name(detail.name, 40), ylabel=unit(findings))
-        after.set_title("normalized", weight="normal")
+        after.set_title(f"{name(detail.name, 30)}, normalized", weight="normal")
         panels += [before, after]
     # Ticks are the slowest thing to draw, so the upper rows get rules in place of dates.
     ticks = panels[-1].get_xticks()
@@ -55,7 +55,7 @@ def series_figure(findings: Findings, details: Sequence[Detail]) -> Sheet:
 @styled()
 def alarm_figure(findings: Findings, detail: Detail) -> Sheet:
     """The normalized series beside the control chart."""
-    figure, series = sheet(2.55), detail.series
+    figure, series = sheet(2.65), detail.series
     level, chart = (figure.panel(left, 0.55, PANEL, 1.7) for left in (LEFT, RIGHT))
     entries = {"Normalized": trace(level, series["normalized"], BLUE)}
     if "residuals" in series:
@@ -68,8 +68,9 @@ def alarm_figure(findings: Findings, detail: Detail) -> Sheet:
         signals = series["chart"].reindex(pd.DatetimeIndex(detail.alarms["detected"])).fillna(1)
         (entries["First signal"],) = chart.plot(_days(signals), signals.to_numpy(), "o", color=RED, ms=5)
     chart.set_ylim(min(0, chart.get_ylim()[0]), max(1.25, chart.get_ylim()[1]))
-    entries |= time_axis(level, findings) | time_axis(chart, findings)
-    title = "Shared by the points" if detail.name is None else name(detail.name, 40)
+    entries |= time_axis(level, findings)
+    time_axis(chart, findings, since=findings.baseline_until)
+    title = "Shared by the points (their median)" if detail.name is None else name(detail.name, 40)
     level.set(title=title, ylabel=with_unit(findings, "Normalized"))
     chart.set(title="Control chart", ylabel="Statistic / limit")
     figure.key(entries)
@@ -92,13 +93,18 @@ def trace(axes: Axes, values: pd.Series, colour: str, dots: bool = True) -> Line
     return axes.plot(x, y, color=colour, linewidth=0.9 if few else 0.7, marker=marker, markersize=1.8)[0]
 
 
-def time_axis(axes: Axes, findings: Findings) -> dict[str, Any]:
-    """Dates over the whole record, with the baseline shaded. Gives the legend's entries."""
+def time_axis(axes: Axes, findings: Findings, since: pd.Timestamp | None = None) -> dict[str, Any]:
+    """Dates up to the last epoch, with the baseline shaded. Gives the legend's entries."""
     first, last = dates.date2num(findings.epochs[[0, -1]].to_numpy())
+    if since is not None and since < findings.epochs[-1]:
+        first = dates.date2num(since)
     margin = (last - first) / 80 or 1
-    locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+    locator = dates.AutoDateLocator(minticks=3, maxticks=8)
     axes.xaxis.set_major_locator(locator)
+    # Below a year the ticks may not name it, and the corner of the axis does.
     formatter = dates.ConciseDateFormatter(locator, show_offset=last - first < 365)
+    formatter.formats[2] = formatter.zero_formats[2] = formatter.zero_formats[3] = "%d %b"
+    formatter.offset_formats[2] = "%Y"
     axes.xaxis.set_major_formatter(formatter)
     axes.set_xlim(first - margin, last + margin)
     entries: dict[str, Any] = {}
@@ -106,8 +112,8 @@ def time_axis(axes: Axes, findings: Findings) -> dict[str, Any]:
         until = dates.date2num(findings.baseline_until)
         entries["Baseline"] = axes.axvspan(first - margin, until, color=PALE, linewidth=0, zorder=0)
     if findings.new_since is not None:
-        since = dates.date2num(findings.new_since)
-        entries["First new epoch"] = axes.axvline(since, color=GREY, linestyle=":")
+        new = dates.date2num(findings.new_since)
+        entries["First new epoch"] = axes.axvline(new, color=GREY, linestyle=":")
     return entries
 
 

@@ -24,20 +24,17 @@ def number(value: float, digits: int = 2, signed: bool = False) -> str:
 
 
 def unit(findings: Findings, per: str = "") -> str:
-    """ "mm" or "mm/year"; "" or "per year" where the input's unit is unknown."""
-    known = printable(findings.layout.unit or "")
-    if not per:
-        return known
-    return f"{known}/{per}" if known else f"per {per}"
+    """Such as "mm" or "mm/year", with "units" where the input states none."""
+    return name(findings.layout.unit or "units") + (f"/{per}" if per else "")
 
 
 def amount(findings: Findings, value: float, per: str = "", signed: bool = False) -> str:
-    return f"{number(value, signed=signed)} {unit(findings, per)}".strip()
+    return f"{number(value, signed=signed)} {unit(findings, per)}"
 
 
 def with_unit(findings: Findings, label: str, per: str = "") -> str:
     """A heading such as "Velocity (mm/year)"."""
-    return f"{label} ({unit(findings, per)})" if unit(findings, per) else label
+    return f"{label} ({unit(findings, per)})"
 
 
 def percent(share: float) -> str:

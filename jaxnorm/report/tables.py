@@ -1,5 +1,6 @@
 """The report's tables, as text."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -36,6 +37,14 @@ def alarm_table(findings: Findings) -> list[Column]:
         Column("q-value", [_q_value(row.q_value) for row in rows], numeric=True),
         Column("Evidence", [words.evidence(row.q_value) for row in rows]),
     ]
+    places = selection.located(findings, findings.alarmed)
+    if len(places) and findings.counts["points"] > selection.ALL_DRAWN:
+        # Among many points a name alone does not say where to look.
+        layout = findings.layout
+        digits = 5 if layout.degrees else 1
+        found = places.reindex([row.point for row in rows]).to_numpy()
+        cells = [NONE if pd.isna(x) else f"{x:.{digits}f}, {y:.{digits}f}" for x, y in found]
+        columns.insert(2, Column(f"{name(layout.x)}, {name(layout.y)}".capitalize(), cells, numeric=True))
     if findings.new_since is not None:
         columns.append(Column("New", ["new" if row.detected >= findings.new_since else "" for row in rows]))
     return columns
@@ -73,8 +82,8 @@ def estimate_table(findings: Findings, points: pd.DataFrame) -> list[Column]:
         _names(points),
         *_estimate(points, "thermal_coefficient", with_unit(findings, "Thermal coefficient", "°C")),
         *_estimate(points, "velocity", with_unit(findings, "Velocity", "year")),
-        *_column(points, "response", "Response"),
-        *_column(points, "lag_days", "Lag (days)", number, numeric=True),
+        *_column(points, "response", "Response" if findings.drivers else "Seasonal cycle"),
+        *_column(points, "lag_days", "Longest lag (days)", number, numeric=True),
     ]
     if len(findings.drivers) > 1:
         columns += _column(points, "drivers", "Drivers used")
@@ -101,12 +110,17 @@ def _column(
 
 
 def _estimate(points: pd.DataFrame, column: str, heading: str) -> list[Column]:
-    estimates = _column(points, column, heading, lambda value: number(value, signed=True), numeric=True)
-    bounds = points.reindex(columns=[f"{column}_low", f"{column}_high"]).to_numpy(float)
-    if pd.isna(bounds).all():
-        return estimates
-    cells = [NONE if pd.isna(low) else f"{number(low)} to {number(high)}" for low, high in bounds]
-    return [*estimates, Column("95% interval", cells, numeric=True)]
+    bounds = points.reindex(columns=[f"{column}_low", f"{column}_high"]).astype(float)
+    width = bounds.diff(axis=1).iloc[:, 1].quantile(0.1)
+    if not 0 < width < math.inf:
+        return _column(points, column, heading, lambda value: number(value, signed=True), numeric=True)
+    # The same decimals all the way down, and enough of them to tell an interval's ends apart.
+    spell = f"{{:+z.{max(0, math.ceil(math.log10(10 / width)))}f}}".format
+    cells = [NONE if pd.isna(low) else f"{spell(low)} to {spell(high)}" for low, high in bounds.to_numpy()]
+    return [
+        *_column(points, column, heading, spell, numeric=True),
+        Column("95% interval", cells, numeric=True),
+    ]
 
 
 def _q_value(q_value: float) -> str:

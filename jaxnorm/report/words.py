@@ -47,9 +47,9 @@ def understood(findings: Findings) -> list[tuple[str, str]]:
     gaps = f"{counted(missing, 'value')} missing ({number(100 * missing / max(1, points * len(epochs)))}%)"
     values = f"in {layout.unit}" if layout.unit else "unit not stated"
     clock = f", at {layout.pass_time} UTC" if layout.pass_time else " (UTC)" if layout.utc else ""
-    drivers = ", ".join(
-        [f"{first} (temperature)" for first in findings.drivers[:1]] + [*findings.drivers[1:]]
-    )
+    drivers = ", ".join(findings.drivers)
+    if drivers and not drivers.lower().startswith("temp"):
+        drivers = ", ".join([f"{findings.drivers[0]} (temperature)", *findings.drivers[1:]])
     baseline = "none: the whole record was searched for changes"
     if findings.baseline_until is not None:
         later = _monitored(findings)
@@ -91,16 +91,21 @@ def headline(findings: Findings) -> str:
     when = "in the record" if until is None else f"after {date(findings, until)}"
     if alarms.empty:
         return f"No change was found {when}."
-    own = alarms.loc[alarms["scope"] == "point", "point"]
+    own, alarmed = alarms.loc[alarms["scope"] == "point", "point"], alarmed_count(findings)
     places = []
-    if own.nunique() == 1:
-        places.append(f"at {name(own.iloc[0])}")
-    elif len(own):
-        places.append(f"at {own.nunique():,} of {points:,} points")
+    if alarmed == 1:
+        places.append(f"at {_point(own.iloc[0])}")
+    elif alarmed:
+        places.append(f"at {'all' if alarmed == points else f'{alarmed:,} of'} {points:,} points")
     if len(own) < len(alarms):
         places.append("in what the points share")
     verb = "was" if len(alarms) == 1 else "were"
     return f"{counted(len(alarms), 'alarm')} {verb} raised {when}, {' and '.join(places)}."
+
+
+def alarmed_count(findings: Findings) -> int:
+    """How many points have an alarm of their own."""
+    return int(findings.alarms.loc[findings.alarms["scope"] == "point", "point"].nunique())
 
 
 def evidence(q_value: float) -> str:
@@ -108,7 +113,12 @@ def evidence(q_value: float) -> str:
 
 
 def place(alarm: Any) -> str:
-    return "Shared by the points" if alarm.scope == "shared" else name(alarm.point)
+    return "Shared by the points" if alarm.scope == "shared" else _point(alarm.point)
+
+
+def _point(point: Any) -> str:
+    """A bare number would not read as a name in a sentence."""
+    return f"point {name(point)}" if name(point).isdigit() else name(point)
 
 
 def size(findings: Findings, alarm: Any) -> str:
@@ -117,18 +127,19 @@ def size(findings: Findings, alarm: Any) -> str:
 
 def change(findings: Findings, alarm: Any) -> str:
     """A row of the alarms table as a phrase."""
-    return (
-        f"a {alarm.kind} of {size(findings, alarm)} from about {date(findings, alarm.onset)}, "
-        f"first signalled on {date(findings, alarm.detected)} ({evidence(alarm.q_value)} evidence)"
-    )
+    return f"a {alarm.kind} of {size(findings, alarm)} from about {date(findings, alarm.onset)}"
 
 
 def changes(findings: Findings) -> list[str]:
     """The best supported changes, a sentence each."""
     alarms = findings.alarms
-    sentences = [f"{place(row)}: {change(findings, row)}." for row in alarms[:NAMED_CHANGES].itertuples()]
+    sentences = [
+        f"{place(row)}: {change(findings, row)}, signalled {date(findings, row.detected)} "
+        f"({evidence(row.q_value)} evidence)."
+        for row in alarms[:NAMED_CHANGES].itertuples()
+    ]
     if len(alarms) > NAMED_CHANGES:
-        sentences.append(f"{len(alarms) - NAMED_CHANGES:,} more, with no stronger evidence.")
+        sentences.append(f"{len(alarms) - NAMED_CHANGES:,} more in the table of alarms.")
     return sentences
 
 
@@ -158,10 +169,11 @@ def context(findings: Findings) -> dict[str, str]:
     """The other findings that apply, by topic."""
     sentences = {
         "Sensitivity": sensitivity(findings),
-        "Temperature": _thermal(findings),
-        "Steady trend": _trend(findings),
+        "Temperature": _spread(findings, "thermal_coefficient", "The thermal coefficient is", "°C"),
+        "Steady trend": _spread(findings, "velocity", "The steady trend, which raises no alarm, is", "year"),
         "Sensors": sufficiency(findings),
         "Left out": _failures(findings),
+        "Units": "" if findings.layout.unit else "The input states no unit, so sizes are in its own units.",
     }
     return {topic: sentence for topic, sentence in sentences.items() if sentence}
 
@@ -172,32 +184,21 @@ def known(findings: Findings, column: str) -> pd.Series:
     return values[values.abs() < math.inf]
 
 
-def _spread(findings: Findings, values: pd.Series, per: str = "", signed: bool = False) -> str:
-    many = len(values) > 50
+def _spread(findings: Findings, column: str, opening: str, per: str = "") -> str:
+    """A sentence on a column's range over the points; none where the column is empty."""
+    values = known(findings, column)
+    if values.empty:
+        return ""
+    many, signed = len(values) > 50, bool(per)
     low, high = values.quantile([0.05, 0.95] if many else [0, 1])
-    if number(low) == number(high):
-        return amount(findings, high, per, signed)
-    span = f"{number(low, signed=signed)} to {amount(findings, high, per, signed)}"
-    return f"{span} at 9 points in 10" if many else f"{span}, depending on the point"
+    span = amount(findings, high, per, signed)
+    if number(low) != number(high):
+        span = f"{number(low, signed=signed)} to {span}{' at 90% of the points' if many else ''}"
+    return f"{opening} {span}."
 
 
 def sensitivity(findings: Findings) -> str:
-    steps = known(findings, "detectable_step")
-    if steps.empty:
-        return ""
-    return f"The smallest step that is found 9 times in 10 within 10 epochs is {_spread(findings, steps)}."
-
-
-def _thermal(findings: Findings) -> str:
-    slopes = known(findings, "thermal_coefficient")
-    return f"The thermal response is {_spread(findings, slopes, '°C', True)}." if len(slopes) else ""
-
-
-def _trend(findings: Findings) -> str:
-    rates = known(findings, "velocity")
-    if rates.empty:
-        return ""
-    return f"The steady trend, which raises no alarm, is {_spread(findings, rates, 'year', True)}."
+    return _spread(findings, "detectable_step", "The smallest step found 9 times in 10 within 10 epochs is")
 
 
 def tally(findings: Findings, column: str) -> dict[str, int]:
