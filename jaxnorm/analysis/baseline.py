@@ -17,11 +17,12 @@ from jaxnorm.core.blocks import put_points, take_points
 from jaxnorm.core.status import Status
 from jaxnorm.errors import InputError
 from jaxnorm.monitoring.changes import Changes, search_record
-from jaxnorm.monitoring.detector import Detector
+from jaxnorm.monitoring.detector import Detector, Healthy
 from jaxnorm.monitoring.noise import NoisePrior
 from jaxnorm.monitoring.residuals import Clock, Residuals
 from jaxnorm.monitoring.shared import SharedChart, search_shared, shared_series, sizes_at_points
 from jaxnorm.normalizers.auto import Auto
+from jaxnorm.normalizers.base import BlockNormalizer
 from jaxnorm.normalizers.chain import Chain, ChainFitter, ChainPredictor, States
 from jaxnorm.normalizers.pca import doubt
 from jaxnorm.numerics.arrays import Arrays
@@ -29,6 +30,9 @@ from jaxnorm.numerics.arrays import Arrays
 # Errors in a shared effect persist, so they weigh on a CUSUM about three times as much as white noise.
 PERSISTENCE = 3.0
 SHARED_FROM_POINTS = 4
+# With less than this, a backtest would be mostly chance, or its fit much worse than the real one.
+BACKTEST_VALUES = 800
+BACKTEST_EPOCHS = 40
 
 
 class PointFits(NamedTuple):
@@ -178,23 +182,19 @@ class Fitting:
     def completed(self, sample: pd.DataFrame, foreign: Foreign | None) -> "Fitting":
         """With the method's shared state and the calibrated detectors."""
         timeline, normalizer, values = self.timeline, self.baseline.normalizer, sample.to_numpy()
-        method: Chain | Foreign | None = foreign
-        if foreign is None and not isinstance(normalizer, Auto):
-            method = Chain.learn(normalizer, timeline.baseline, self.sample[: timeline.fitted], dated=True)
-        fitting = self._with(method=method)
-        fits = fitting._with_method(self.baseline.sample_fits, values, np.arange(values.shape[1]))
-        if not (usable := fits.status == Status.OK).any():
+        fitting, healthy = self._with_shared_method(sample, foreign)
+        fits, method = fitting.baseline.sample_fits, fitting.baseline.method
+        if not len(healthy.optimism):
             cause = Status(fits.status[0]).name.lower()
             raise InputError(f"No point could be fitted ({cause}). Try a longer baseline or another method.")
-        left = fitting._healthy_residuals(fits, values, sample.columns)
-        detector = Detector.learn(take_points(left, usable), fits.optimism[usable], timeline.clock)
+        detector = Detector.learn(healthy, self._backtest(sample.columns))
         shared_chart = None
         hides_shared = method is not None and getattr(normalizer, "uses_neighbours", False)
         if values.shape[1] >= (2 if hides_shared else SHARED_FROM_POINTS):
             shared_chart = SharedChart.learn(
                 self.remover.shared_series(fits.auto, self.sample)[1], timeline.clock
             )
-        return fitting._with(sample_fits=fits, detector=detector, shared_chart=shared_chart)
+        return fitting._with(detector=detector, shared_chart=shared_chart)
 
     def __call__(self, values: np.ndarray, points: pd.Index) -> PointFits:
         """Fit points, given their values at every epoch."""
@@ -249,6 +249,45 @@ class Fitting:
     def _method_fitter(self) -> ChainFitter:
         assert isinstance(self.baseline.method, Chain)
         return self.baseline.method.fitter(self.timeline.baseline, self.sample[: self.timeline.fitted])
+
+    def _with_shared_method(self, sample: pd.DataFrame, foreign: Foreign | None) -> tuple["Fitting", Healthy]:
+        """With the method's shared state; and the healthy residuals of the sampled points that it could fit."""
+        timeline, normalizer, values = self.timeline, self.baseline.normalizer, sample.to_numpy()
+        method: Chain | Foreign | None = foreign
+        if foreign is None and not isinstance(normalizer, Auto):
+            method = Chain.learn(normalizer, timeline.baseline, self.sample[: timeline.fitted], dated=True)
+        fitting = self._with(method=method)
+        fits = fitting._with_method(self.baseline.sample_fits, values, np.arange(values.shape[1]))
+        left = fitting._healthy_residuals(fits, values, sample.columns)
+        left, optimism = take_points((left, fits.optimism), fits.status == Status.OK)
+        return fitting._with(sample_fits=fits), Healthy(left, optimism, timeline.clock)
+
+    def _backtest(self, ids: pd.Index) -> Healthy | None:
+        """The residuals of a fit without the baseline's last quarter, if that has enough values to learn from.
+
+        A user's own normalizer is fitted only once, so Auto stands in for it.
+        """
+        timeline, normalizer = self.timeline, self.baseline.normalizer
+        known = np.flatnonzero(timeline.baseline.known)
+        cut = known[len(known) * 3 // 4]
+        if (
+            len(known) < BACKTEST_EPOCHS
+            or np.isfinite(self.sample[cut : timeline.fitted]).sum() < BACKTEST_VALUES
+        ):
+            return None
+        earlier, sample = (
+            replace(timeline, fitted=int(cut), searched=False),
+            pd.DataFrame(self.sample, columns=ids),
+        )
+        fitting = Fitting.learn(
+            normalizer if isinstance(normalizer, BlockNormalizer) else Auto(), earlier, sample
+        )
+        healthy = fitting._with_shared_method(sample, None)[1]
+        return (
+            healthy
+            if np.isfinite(healthy.residuals.values[cut : timeline.fitted]).sum() > BACKTEST_VALUES / 2
+            else None
+        )
 
     def _with(self, **parts: Any) -> "Fitting":
         return replace(self, baseline=replace(self.baseline, **parts))

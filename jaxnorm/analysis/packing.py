@@ -19,6 +19,7 @@ CLASSES = {
     "analysis.screening": ["Points"],
     "analysis.timeline": ["Timeline"],
     "io.layout": ["Layout"],
+    "monitoring.calibration": ["Calibration"],
     "monitoring.changes": ["Changes"],
     "monitoring.detector": ["Detector"],
     "monitoring.noise": ["NoisePrior"],

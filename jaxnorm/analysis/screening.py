@@ -11,6 +11,7 @@ from jaxnorm.analysis.methods import Foreign
 from jaxnorm.analysis.timeline import Timeline
 from jaxnorm.analysis.verdict import sufficiency
 from jaxnorm.core.status import Status, status_names
+from jaxnorm.monitoring.calibration import cautious_sigma
 from jaxnorm.monitoring.changes import Changes, describe_alarms
 from jaxnorm.monitoring.sensitivity import detectable_step, step_table
 from jaxnorm.monitoring.shared import sizes_at_points
@@ -119,7 +120,7 @@ class Screening:
         observed = np.isfinite(left.values[: clock.fitted])
         count = np.maximum(observed.sum(0), 1)
         step = detectable_step(
-            self.steps, fits.noise, detector.sigma(fits.noise, self.rate, clock), count / clock.fitted
+            self.steps, fits.noise, cautious_sigma(fits.noise, self.rate, clock), count / clock.fitted
         )
         columns = self._describe(points) | {
             "possible_damage": np.bincount(point, minlength=len(count)) > 0,

@@ -9,6 +9,13 @@ from jaxnorm.numerics.kalman import Epoch
 
 # Beyond the baseline's range, the response's slope may be wrong by about this share.
 EXTRAPOLATION = 0.7
+# Readings that are hours apart share their weather, so a model errs alike at all of them, by about this many
+# standard deviations of the noise. No number of readings averages that away.
+SPELL = 0.5
+# Errors of either kind last for this many days or epochs, whichever is longer.
+SPELL_DAYS = 3.0
+SPELL_EPOCHS = 10
+RECENT_EPOCHS = 30
 
 
 class Clock(NamedTuple):
@@ -32,9 +39,21 @@ class Clock(NamedTuple):
         return cls(step, (years - baseline.time.mean()) / span, excess, fitted, span)
 
     @property
+    def pace(self) -> np.ndarray:
+        """At each epoch, how many there have lately been in a year. Limits follow it, so the rate holds."""
+        epoch = np.maximum(np.arange(len(self.time)), 1)
+        earlier = np.maximum(epoch - RECENT_EPOCHS, 0)
+        return (epoch - earlier) / (self.time[epoch] - self.time[earlier]) / self.span
+
+    @property
     def per_year(self) -> float:
-        """Epochs in a year: the baseline's typical or its mean rate, whichever is higher."""
-        return max(self.step[: self.fitted].sum(), self.fitted - 1) / self.span
+        """The pace at the end of the baseline."""
+        return self.pace[self.fitted - 1]
+
+    @property
+    def interval_days(self) -> float:
+        """The typical interval."""
+        return 365.25 * self.span / self.step[: self.fitted].sum()
 
     @property
     def trend_variance(self) -> float:
@@ -64,12 +83,14 @@ class Residuals(NamedTuple):
         part, count = np.where(known, self.environmental, 0), np.maximum(known[: clock.fitted].sum(0), 1)
         part = (part - part[: clock.fitted].sum(0) / count) * known
         reach = np.sqrt(np.einsum("ep,ep->p", part[: clock.fitted], part[: clock.fitted]) / count)
+        spell = SPELL * np.exp(-clock.interval_days)
         return Epoch(
             residual=self.values / sigma,
             step=clock.step[:, None],
             time=clock.time[:, None],
             gain=part / (reach + 1e-6 * sigma),
-            excess=clock.excess[:, None] * (EXTRAPOLATION * reach / sigma),
+            error=np.sqrt((clock.excess[:, None] * (EXTRAPOLATION * reach / sigma)) ** 2 + spell**2),
+            lasting=np.exp(-clock.step[:, None] / max(SPELL_DAYS / clock.interval_days, SPELL_EPOCHS)),
             doubt=np.broadcast_to(self.doubt / sigma**2, part.shape),
         )
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jaxnorm.monitoring.calibration import Calibration, Replay, theoretical_limit
 from jaxnorm.monitoring.detector import Detector
 from jaxnorm.monitoring.noise import MODELS
 from jaxnorm.monitoring.residuals import Clock, Residuals
@@ -24,21 +25,26 @@ def step_table(detector: Detector, rate: float, clock: Clock) -> np.ndarray:
     before = min(clock.fitted, LONGEST)
     length = max(before + HORIZON, min(len(clock.step), LONGEST + HORIZON))
     epoch = np.arange(length)
-    steady = Clock(np.ones(length), epoch / before - 0.5, np.zeros(length), before, clock.span)
+    span = before * clock.interval_days / 365.25
+    steady = Clock(np.ones(length), epoch / before - 0.5, np.zeros(length), before, span)
     model, size = (grid.ravel() for grid in np.meshgrid(range(len(MODELS.white)), SIZES, indexing="ij"))
     season = np.sin(2 * np.pi * epoch / clock.per_year)[:, None] + 0 * size
     steps = Residuals((epoch >= before)[:, None] * size, season, np.zeros((1, len(size))))
     state = {"model": model, "sigma": np.ones(len(size))}
-    shift = detector._replace(adaptation=0.0).surprises(steps, state, steady).surprise[before:][:HORIZON]
-    draws = np.random.default_rng(0).standard_t(detector.freedom, 100_000)
-    noise = np.quantile(draws, (np.arange(40) + 0.5) / 40)[:, None, None]
-    scores = normal_score(np.nan_to_num(shift) / detector.width + noise, detector.freedom)
-    mean, variance = scores.mean(0).cumsum(0), scores.var(0).cumsum(0)
-    needed = (detector.limits(rate, clock) / SHIFTS)[:, None] + np.outer(
-        SHIFTS / 2, np.arange(1, HORIZON + 1)
+    shift = (
+        Calibration()
+        .without_alarms(Replay(steps, state, steady, 0, length), state["sigma"])[0]
+        .surprise[before:][:HORIZON]
     )
-    # A CUSUM may also pass its limit sooner, or start ahead, which is worth about one epoch's noise.
-    margin = ((mean + 1 - needed[..., None]) / np.sqrt(variance + 0.1)).max((0, 1)).reshape(-1, len(SIZES))
+    freedom, width = detector.later[:2]
+    draws = np.random.default_rng(0).standard_t(freedom, 100_000)
+    noise = np.quantile(draws, (np.arange(40) + 0.5) / 40)[:, None, None]
+    scores = normal_score(np.nan_to_num(shift) / width + noise, freedom)
+    mean, variance = scores.mean(0).cumsum(0), scores.var(0).cumsum(0)
+    limits = theoretical_limit(rate, clock.per_year) * detector.margins(rate, clock)
+    needed = (limits / SHIFTS)[:, None] + np.outer(SHIFTS / 2, np.arange(1, HORIZON + 1))
+    # A CUSUM may also pass its limit sooner, or start ahead, which is worth about half an epoch's noise.
+    margin = ((mean + 0.5 - needed[..., None]) / np.sqrt(variance + 0.1)).max((0, 1)).reshape(-1, len(SIZES))
     return np.exp([np.interp(NORMAL_90, np.maximum.accumulate(row), np.log(SIZES)) for row in margin])
 
 

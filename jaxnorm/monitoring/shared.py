@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnorm.monitoring.changes import Changes, describe_alarms, search_record, sizes_in
-from jaxnorm.monitoring.detector import Detector
+from jaxnorm.monitoring.detector import Detector, Healthy
+from jaxnorm.monitoring.noise import NoisePrior
 from jaxnorm.monitoring.residuals import Clock, Residuals
 from jaxnorm.numerics.arrays import Array, Arrays
 
@@ -44,12 +45,11 @@ def shared_series(left: Residuals, scores: np.ndarray | None, clock: Clock) -> R
 
 def search_shared(series: Residuals, clock: Clock) -> Changes:
     """(changes, 1) clear changes anywhere in the fitted epochs of the shared series."""
-    detector = SharedChart.learn(series, clock).detector
 
     def without(which: np.ndarray, total: np.ndarray) -> Residuals:
         return Residuals(series.values[:, which] - total, *(array[:, which] for array in series[1:]))
 
-    found = search_record(series, without, detector.prior, clock)
+    found = search_record(series, without, NoisePrior.learn(series.values, clock), clock)
     # The median of many points is precise enough to show shifts that matter to none of them.
     reach = np.abs(found.size) * found.shapes(clock).max(0)
     kept = np.flatnonzero(reach > 2 * np.sqrt(FLOOR))
@@ -76,7 +76,7 @@ class SharedChart(NamedTuple):
     def learn(cls, series: Residuals, clock: Clock) -> "SharedChart":
         """From the baseline's epochs of the series."""
         optimism = np.ones(series.values.shape[1])
-        detector = Detector.learn(series, optimism, clock)
+        detector = Detector.learn(Healthy(series, optimism, clock))
         state: Arrays = detector.fit(series.values, optimism, clock)
         return cls(detector, state)
 

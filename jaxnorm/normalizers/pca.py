@@ -21,7 +21,7 @@ REFERENCE_POINTS = 2048
 FEW_POINTS = 500
 HIGHEST_RANK = 16
 # A further component has to lower the held-out squared error by this share.
-WORTHWHILE = 0.004
+WORTHWHILE = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)

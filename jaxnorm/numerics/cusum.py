@@ -10,7 +10,7 @@ from jaxnorm.numerics.arrays import Array
 from jaxnorm.numerics.kalman import Belief, Epoch, Noise, first_belief, forecast, forget_level, update
 
 # Each CUSUM is the likelihood ratio for a shift of this many standard deviations, up or down.
-SHIFTS = np.array([0.3, 0.65, 1.3, 2.6])
+SHIFTS = np.array([0.3, 0.7, 1.6])
 # No one epoch counts for more than this, so that a spike alone raises no alarm.
 CLIP = 3.5
 # The replay of the baseline keeps the highest values in this many stretches of it.
@@ -18,13 +18,12 @@ SEGMENTS = 10
 
 
 class Tuning(NamedTuple):
-    """What the replay of the baseline found."""
+    """The chart's settings at each epoch."""
 
     freedom: Array  # of the Student's t that the surprises follow
     width: Array  # its scale
     adaptation: Array  # how fast the noise level is taken to change, per epoch
-    limits: Array  # (shifts,)
-    trend_variance: Array  # of the change in trend that may come with an alarm
+    limits: Array  # (epochs, shifts)
 
 
 class Chart(NamedTuple):
@@ -44,7 +43,7 @@ def normal_score(surprise: Array, freedom: Array) -> Array:
 
 @jax.jit
 def run_chart(
-    noise: Noise, epochs: Epoch, watched: Array, segment: Array, tuning: Tuning
+    noise: Noise, epochs: Epoch, watched: Array, segment: Array, tunings: Tuning, trend_variance: Array
 ) -> tuple[Chart, Array]:
     """Chart the `watched` epochs. Each depends on none after it; after an alarm the chart takes the new level.
 
@@ -52,10 +51,9 @@ def run_chart(
     """
     shape = epochs.residual.shape[1:]
     shifts = np.concatenate([SHIFTS, -SHIFTS])[:, None]
-    limits = jnp.tile(tuning.limits, 2)[:, None]
 
-    def advance(carry: tuple, row: tuple[Epoch, Array, Array]) -> tuple[tuple, Chart]:
-        (belief, sums, variance, previous, peaks), (epoch, watch, part) = carry, row
+    def advance(carry: tuple, row: tuple[Epoch, Array, Array, Tuning]) -> tuple[tuple, Chart]:
+        (belief, sums, variance, previous, peaks), (epoch, watch, part, tuning) = carry, row
         observed = ~jnp.isnan(epoch.residual)
         seen = forecast(belief, noise, epoch, observed)
         sharpness = jnp.sqrt(seen.precision / variance)
@@ -63,17 +61,18 @@ def run_chart(
         score = normal_score(surprise / tuning.width, tuning.freedom)
         informed = seen.precision > 1e-3
         sums = jnp.maximum(sums + informed * shifts * (score - shifts / 2), 0) * watch
-        statistic = (sums / limits).max(0)
+        statistic = (sums / jnp.tile(tuning.limits, 2)[:, None]).max(0)
         believed: Belief = update(seen, seen.surprise * jnp.minimum(1, CLIP / (jnp.abs(surprise) + 1e-30)))
-        believed = forget_level(believed, statistic > 1, epoch.time, tuning.trend_variance)
+        believed = forget_level(believed, statistic > 1, epoch.time, trend_variance)
         # Differences between surprises show the noise level but not a shift, which must not hide itself.
+        # A quiet spell may end at any time, so the level never falls below the baseline's.
         jitter = (score - previous) ** 2 / 2
-        level = jnp.maximum(variance * (1 + informed * tuning.adaptation * (jitter - 1)), 0.5)
+        level = jnp.maximum(variance * (1 + informed * tuning.adaptation * (jitter - 1)), 1)
         peaks = peaks.at[part].set(jnp.maximum(peaks[part], sums))
         carry = believed, sums * (statistic <= 1), level, jnp.where(informed, score, previous), peaks
         return carry, Chart(statistic, jnp.where(informed, surprise, jnp.nan), variance)
 
     sums = jnp.zeros((len(shifts), *shape))
     start = first_belief(noise, 5, shape, shape), sums, jnp.ones(shape), sums[0], jnp.stack([sums] * SEGMENTS)
-    carry, chart = jax.lax.scan(advance, start, (epochs, watched, segment))
+    carry, chart = jax.lax.scan(advance, start, (epochs, watched, segment, tunings))
     return chart, jnp.maximum(*jnp.split(carry[4], 2, axis=1))

@@ -1,7 +1,7 @@
 """The Kalman filter behind the detector, run across points.
 
 A healthy residual is a level that may wander, a steady trend, coloured and white noise, and two errors of
-the environmental model: in its gain, and beyond the baseline's range. All are in units of the point's noise.
+the environmental model: in its gain, and one that comes and goes. All are in units of the point's noise.
 """
 
 from typing import NamedTuple
@@ -31,7 +31,8 @@ class Epoch(NamedTuple):
     step: Array  # since the epoch before, in typical intervals
     time: Array  # in lengths of the baseline, from its middle
     gain: Array  # the standardized environmental part
-    excess: Array  # the standard deviation of its error beyond the baseline's range
+    error: Array  # the standard deviation of its passing error
+    lasting: Array  # the share of that error which is left from the epoch before
     doubt: Array  # further white variance
 
 
@@ -62,12 +63,13 @@ def first_belief(noise: Noise, states: int, mean_shape: tuple, covariance_shape:
 def forecast(belief: Belief, noise: Noise, epoch: Epoch, observed: Array) -> Forecast:
     """Move the belief on to an epoch, and compare it with the residual there."""
     states, shape = len(belief.mean), belief.covariance.shape[2:]
-    kept, beyond = jnp.exp(-epoch.step / noise.memory), (epoch.excess > 0) * 1.0
-    decay = _stack([1.0, 1.0, kept, 1.0, beyond][:states], shape)
+    kept = jnp.exp(-epoch.step / noise.memory)
+    decay = _stack([1.0, 1.0, kept, 1.0, epoch.lasting][:states], shape)
     fresh = _stack(
-        [noise.walk * epoch.step, 0.0, noise.coloured * (1 - kept**2), 0.0, 1 - beyond][:states], shape
+        [noise.walk * epoch.step, 0.0, noise.coloured * (1 - kept**2), 0.0, 1 - epoch.lasting**2][:states],
+        shape,
     )
-    rows = _stack([1.0, epoch.time, 1.0, epoch.gain, epoch.excess][:states], shape)
+    rows = _stack([1.0, epoch.time, 1.0, epoch.gain, epoch.error][:states], shape)
     mean, covariance = belief.mean * decay, belief.covariance * decay[:, None] * decay + _diagonal(fresh)
     link = _dot(covariance, rows)
     precision = observed / (_dot(link, rows) + noise.white + epoch.doubt)
@@ -112,11 +114,14 @@ def noise_evidence(
     nothing = jnp.zeros_like(step)
     start = first_belief(noise, 3, shape, common), jnp.zeros(shape), jnp.zeros(common)
     _, squares, volume = jax.lax.scan(
-        advance, start, (Epoch(residuals, step, time, *[nothing] * 3), observed)
+        advance, start, (Epoch(residuals, step, time, *[nothing] * 4), observed)
     )[0]
     freedom = jnp.maximum(observed.sum(0) - 2, 1)
     variance = squares / freedom + 1e-30
-    return (volume - freedom * jnp.log(variance)) / 2, jnp.sqrt(variance)
+    # Noise that comes in bursts says less about its memory than the likelihood thinks (the sandwich correction).
+    jumps = jnp.diff(residuals, axis=0) ** 2
+    bursts = jnp.nan_to_num(jnp.nanmean(jumps[2:] * jumps[:-2], 0) / jnp.nanmean(jumps, 0) ** 2).clip(1, 4)
+    return (volume - freedom * jnp.log(variance)) / 2 / bursts, jnp.sqrt(variance)
 
 
 @jax.jit
