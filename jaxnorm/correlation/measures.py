@@ -7,9 +7,10 @@ import numpy as np
 from jaxnorm.core.blocks import block_width, map_blocks
 from jaxnorm.correlation.concordance import tau_b
 from jaxnorm.correlation.information import maximal_information
+from jaxnorm.correlation.moments import product_moment
 from jaxnorm.correlation.ranks import Pairs
 from jaxnorm.numerics.arrays import Array, Arrays
-from jaxnorm.numerics.association import cosine, product_moment
+from jaxnorm.numerics.association import cosine
 
 MEASURES = ("pearson", "spearman", "kendall", "mic")
 
@@ -22,13 +23,9 @@ def coefficients(x: np.ndarray, values: np.ndarray, measures: Sequence[str] = ME
     x, values = known_epochs(x, values)
     if len(x) < 2:
         return {name: np.full(values.shape[1], np.nan) for name in measures}
-    width = block_width(*values.shape)
     found = {"mic": maximal_information(x, values)} if "mic" in measures else {}
     if "pearson" in measures:
-        powers = np.vander(x - x.mean(), 3, increasing=True).T.copy()
-        found["pearson"] = map_blocks(
-            lambda block: product_moment(powers, block, _any_observed(block)), values, width
-        )
+        found["pearson"] = product_moment(x, values)
     ranked = {name: measure for name, measure in (("spearman", _rho), ("kendall", tau_b)) if name in measures}
 
     def from_ranks(block: np.ndarray) -> Arrays:
@@ -36,7 +33,7 @@ def coefficients(x: np.ndarray, values: np.ndarray, measures: Sequence[str] = ME
         return {name: measure(pairs) for name, measure in ranked.items()}
 
     if ranked:
-        found |= map_blocks(from_ranks, values, width)
+        found |= map_blocks(from_ranks, values, block_width(*values.shape))
     return {name: found[name] for name in measures}
 
 
@@ -45,13 +42,6 @@ def known_epochs(x: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndar
     x, values = np.asarray(x, float), np.asarray(values, float)
     known = np.isfinite(x)
     return (x, values) if known.all() else (x[known], values[known])
-
-
-def _any_observed(block: np.ndarray) -> np.ndarray:
-    first = block[0].copy()
-    late = np.flatnonzero(~np.isfinite(first))
-    first[late] = block[np.isfinite(block[:, late]).argmax(0), late]
-    return first
 
 
 def _rho(pairs: Pairs) -> Array:

@@ -10,20 +10,14 @@ LAGS_PER_STEP = 8
 
 
 @jax.jit
-def product_moment(powers: Array, y: Array, anchor: Array) -> Array:
-    """Pearson's r over the samples where `y` is finite; NaN if either side is constant there.
+def masked_sums(powers: Array, y: Array, anchor: Array) -> tuple[Array, Array, Array]:
+    """Sums of (1, x, x²), of (y, x y) and of y², over the samples at which each series is finite.
 
-    Args:
-        powers: (3, samples) rows of 1, x and x^2, for a centred x.
-        y: (samples, series).
-        anchor: (series,) any observed value. Measured from it, sums need one pass and lose no digits.
+    `powers` has the rows 1, x and x², and `y` (samples, series) is measured from its `anchor` (series,).
     """
     observed = jnp.isfinite(y)
     y = jnp.where(observed, y - anchor, 0)
-    (count, x_sum, xx), (y_sum, xy) = powers @ observed.astype(float), powers[:2] @ y
-    x_spread, y_spread = xx - x_sum**2 / count, (y * y).sum(0) - y_sum**2 / count
-    r = (xy - x_sum * y_sum / count) / (jnp.sqrt(x_spread) * jnp.sqrt(y_spread))
-    return jnp.where((x_spread > 1e-12 * xx) & (y_spread > 0), r, jnp.nan).clip(-1, 1)
+    return powers @ observed.astype(float), powers[:2] @ y, (y * y).sum(0)
 
 
 @jax.jit

@@ -1,0 +1,33 @@
+"""Pearson's r from sums. Each series is measured from one of its own values, so one pass loses no digits."""
+
+import numpy as np
+
+from jaxnorm.core.blocks import block_width, in_parallel, map_blocks
+from jaxnorm.numerics.arrays import Array
+from jaxnorm.numerics.association import masked_sums
+
+
+def product_moment(x: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Between finite `x` and each column of `values`; NaN if either is constant where both have a value."""
+    powers, width = np.vander(x - x.mean(), 3, increasing=True).T.copy(), block_width(*values.shape)
+
+    def sums_with_gaps(block: np.ndarray) -> Array:
+        anchor = block[0].copy()
+        late = np.flatnonzero(~np.isfinite(anchor))
+        anchor[late] = block[np.isfinite(block[:, late]).argmax(0), late]
+        return masked_sums(powers, block, anchor)
+
+    def of_block(start: int) -> np.ndarray:
+        block = values[:, start : start + width]
+        with np.errstate(all="ignore"):
+            # Without gaps, summing in place takes less time than handing the block to a device.
+            y = block - block[0]
+            sums = powers.sum(1), powers[:2] @ y, np.einsum("ep,ep->p", y, y)
+            if not np.isfinite(sums[2]).all():
+                sums = map_blocks(sums_with_gaps, block, width)
+            (count, x_sum, xx), (y_sum, xy), yy = sums
+            x_spread, y_spread = xx - x_sum**2 / count, yy - y_sum**2 / count
+            r = (xy - x_sum * y_sum / count) / (np.sqrt(x_spread) * np.sqrt(y_spread))
+            return np.where((x_spread > 1e-12 * xx) & (y_spread > 0), r.clip(-1, 1), np.nan)
+
+    return np.concatenate(list(in_parallel(of_block, range(0, values.shape[1], width))))
