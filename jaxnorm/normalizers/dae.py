@@ -27,7 +27,7 @@ REFERENCE_POINTS = 1024
 # Up to this many points each have an input and a view of their own. More go in as principal scores.
 CHANNELS = 16
 MOST_SCORED = 16  # points in each view
-LONGER = 3  # times the grid's steps, for the networks that are kept
+LONGER = 4  # times the grid's steps, for the networks that are kept
 # A wider code has to lower the held-out squared error by this share.
 WORTHWHILE = 0.03
 
@@ -70,7 +70,7 @@ class DAE(BlockNormalizer):
     mapping_widths: tuple[int, ...] = tuple(range(1, 21))
     code_widths: tuple[int, ...] = tuple(range(1, 11))
     leave_out: bool = True
-    steps: int = 600
+    steps: int = 400
     seed: int = 0
 
     needs_drivers: ClassVar[bool] = False

@@ -87,11 +87,11 @@ def _draw(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Batches and validation epochs for some splits, in shapes that depend on the record's alone."""
     views, epochs, _ = examples.inputs.shape
-    size, validated = min(BATCH_SIZE, views * round(0.8 * epochs)), min(MOST_VALIDATED, epochs // FOLDS + 3)
+    validated = min(MOST_VALIDATED, epochs // FOLDS + 3)
     batches, validation = [], []
     for trained, left in zip(training, held, strict=True):
         rows = np.flatnonzero(np.tile(trained, views)).astype(np.int32)
-        passes = random.permuted(np.tile(rows, (-(-BATCHES * size // len(rows)), 1)), axis=1)
-        batches.append(passes.ravel()[: BATCHES * size].reshape(BATCHES, size))
+        passes = random.permuted(np.tile(rows, (-(-BATCHES * BATCH_SIZE // len(rows)), 1)), axis=1)
+        batches.append(passes.ravel()[: BATCHES * BATCH_SIZE].reshape(BATCHES, BATCH_SIZE))
         validation.append(np.append(random.permutation(np.flatnonzero(left)), [-1] * validated)[:validated])
     return np.stack(batches, axis=1), np.stack(validation)

@@ -1,6 +1,5 @@
 """Support vector regression on the drivers."""
 
-import itertools
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,24 +11,14 @@ import numpy as np
 from jaxnorm.core.status import Status
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer, Units
+from jaxnorm.normalizers.svr_search import SPACES, Settings, Space, Trials, random_split, time_blocks
 from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit
-from jaxnorm.numerics.folds import FOLDS
-from jaxnorm.numerics.landmarks import Kernel, expand
-from jaxnorm.numerics.search import minimize
-from jaxnorm.numerics.tube import Basis, Problem, middle_level, solve, validate
+from jaxnorm.numerics.landmarks import KERNELS, Kernel, expand
+from jaxnorm.numerics.tube import Basis, Problem, middle_level, solve
 
 PAPER_SETTINGS: dict[str, Any] = {"search": "bayesian", "holdout": 0.2, "trend": False}
 
-KERNELS = ("linear", "gaussian", "polynomial")
-SCALES = (16.0, 4.0, 1.0)  # for each driver
-DEGREES = (2, 3)
-# Values of C, and of ε as a multiple of each point's noise.
-SEARCHED = {
-    "grid": ((1.0, 0.1, 10.0), (0.5,)),
-    "bayesian": ((1.0, 0.03, 0.1, 0.3, 3.0, 10.0, 30.0, 100.0), (0.5, 0.1, 0.25, 1.0)),
-}
-# A curved kernel has to lower the held-out squared error by this many epochs' worth.
-WORTHWHILE = 4.0
+SCALES = (16.0, 4.0, 1.0)  # of the Gaussian kernel, times the number of drivers
 MOST_LANDMARKS = 1024
 MOST_FEATURE_VALUES = 2**23
 
@@ -70,7 +59,7 @@ class SVR(BlockNormalizer):
     def __post_init__(self) -> None:
         rules = {
             "kernel": (lambda value: value in KERNELS, f"one of {', '.join(KERNELS)}"),
-            "search": (lambda value: value in SEARCHED, f"one of {', '.join(SEARCHED)}"),
+            "search": (lambda value: value in SPACES, f"one of {', '.join(SPACES)}"),
             "C": (lambda value: 0 < value < np.inf, "positive"),
             "scale": (lambda value: 0 < value < np.inf, "positive"),
             "epsilon": (lambda value: 0 <= value < np.inf, "zero or positive"),
@@ -85,7 +74,7 @@ class SVR(BlockNormalizer):
     def kernels(self, drivers: int) -> list[Kernel]:
         """The kernels that points choose among, simplest first."""
         scales = [self.scale] if self.scale else [scale * drivers for scale in SCALES]
-        degrees = [self.degree or 3] if self.degree or self.kernel else DEGREES
+        degrees = [self.degree or 3] if self.degree or self.kernel else self._space.degrees
         every = [Kernel("linear"), *(Kernel("gaussian", scale) for scale in scales)]
         every += [Kernel("polynomial", degree) for degree in degrees]
         return [kernel for kernel in every if self.kernel in (None, kernel.name)]
@@ -107,12 +96,14 @@ class SVR(BlockNormalizer):
         return _features(kernels, design.drivers, shared["landmarks"], shared["projection"])
 
     def fit_block(self, shared: Arrays, design: Design, block: Block) -> Fit:
-        (kernel, C, epsilon), heldout = self._choose(shared, self.kernels(design.drivers.shape[1]), block)
-        problem = Problem(block.y, block.mask, C, epsilon)
-        rank = _rank(shared["_singular"], self._largest_C, 1e-4)
+        singular, largest = shared["_singular"], max(self._space.penalties)
+        rough = [_basis(shared, k, _rank(singular[[k]], largest, 0.01)) for k in range(len(singular))]
+        trials = Trials(self.kernels(design.drivers.shape[1]), rough, block)
+        (kernel, C, epsilon), heldout = self._choose(trials)
+        problem, rank = Problem(block.y, block.mask, C, epsilon), _rank(singular, largest, 1e-4)
         state: Arrays = {}
         for k in np.unique(kernel):
-            expansion = design.signal[k], shared["_vectors"][k], shared["_singular"][k], shared["_line"]
+            expansion = design.signal[k], shared["_vectors"][k], singular[k], shared["_line"]
             new = _fit(_basis(shared, k, rank), *expansion, problem, kernel == k, self.max_iterations)
             state = {name: np.where(kernel == k, new[name], state.get(name, 0)) for name in new}
         velocity = state.pop("velocity")
@@ -138,75 +129,27 @@ class SVR(BlockNormalizer):
         }
 
     @property
-    def _largest_C(self) -> float:
-        return self.C or max(SEARCHED[self.search][0])
-
-    def _choose(self, shared: Arrays, kernels: list[Kernel], block: Block) -> tuple[tuple[Array, ...], Array]:
-        """Each point's kernel number, C and ε, and its residuals in blocks of time that were left out."""
-        epochs, points = block.y.shape
-        blocks = np.eye(FOLDS)[:, np.arange(epochs) * FOLDS // epochs]
-        held = blocks
-        if self.holdout:
-            order = np.random.default_rng(self.seed).permutation(epochs)
-            held = 1.0 * (order < max(2, round(self.holdout * epochs)))[None]
-        bases = [
-            _basis(shared, k, _rank(singular[None], self._largest_C, 0.01))
-            for k, singular in enumerate(shared["_singular"])
-        ]
-
-        def residuals(held: Array, kernel: Array, C: Array, epsilon: Array, rounds: int = 3) -> Array:
-            kernel, C, epsilon = (np.broadcast_to(a, (len(held), points)) for a in (kernel, C, epsilon))
-            problem, used = Problem(block.y, block.mask, C, epsilon), np.unique(kernel)
-            if len(used) == 1:
-                return np.asarray(validate(bases[used[0]], problem, held, rounds))
-            owner = kernel[held.argmax(0)]
-            return sum(np.where(owner == k, validate(bases[k], problem, held, rounds), 0) for k in used)
-
-        penalties, widths = SEARCHED[self.search]
-        penalties, noise = [self.C] if self.C else penalties, np.ones(points)
-        if self.epsilon is None:
-            pilot = np.abs(residuals(held, min(2, len(kernels) - 1), 3.0, 0.02))
-            noise = 1.25 * pilot.sum(0, dtype=float) / np.maximum((pilot > 0).sum(0), 1)
-        else:
-            widths = (self.epsilon,)
-        table = np.array(list(itertools.product(range(len(kernels)), penalties, widths)), float)
-        errors = np.zeros((len(table), len(held), points))
-        count = np.asarray(block.mask).sum(0)
-
-        def settings(choice: Array) -> tuple[Array, Array, Array]:
-            return table[choice, 0].astype(int), table[choice, 1], table[choice, 2] * noise
-
-        def loss(choice: Array) -> Array:
-            kernel, C, epsilon = settings(choice)
-            curved = np.array([kernel.name != "linear" for kernel in kernels])[kernel]
-            found = (
-                held @ residuals(held, kernel, C, epsilon) ** 2 * (1 + curved * WORTHWHILE / count) + 1e-12
-            )
-            errors[choice, :, np.arange(points)] = found.T
-            return np.log(found.sum(0))
-
-        best = np.zeros(points, int)
-        if len(table) == 1:
-            return settings(best), residuals(
-                blocks, *settings(best), 2 + int(2 * np.log10(max(table[0, 1], 1)))
-            )
-        if self.search == "bayesian":
-            best = minimize(loss, _coordinates(kernels, table), points).best
-        else:
-            best = np.argmin([loss(best + number) for number in range(len(table))], axis=0)
-        # Each block is scored with the settings that the other blocks choose, or the score would flatter.
-        total = np.where(errors[:, :1] > 0, errors.sum(1, keepdims=True), np.inf)
-        return settings(best), residuals(
-            blocks, *settings(best if self.holdout else (total - errors).argmin(0))
+    def _space(self) -> Space:
+        space = SPACES[self.search]
+        return space._replace(
+            penalties=space.penalties if self.C is None else (float(self.C),),
+            tubes=space.tubes if self.epsilon is None else (float(self.epsilon),),
         )
 
-
-def _coordinates(kernels: list[Kernel], table: np.ndarray) -> np.ndarray:
-    """Where the candidates lie for the surrogate of a Bayesian search."""
-    places = [
-        [*(kernel.name == name for name in KERNELS), np.log(kernel.parameter) / 3] for kernel in kernels
-    ]
-    return np.column_stack([np.array(places)[table[:, 0].astype(int)], np.log(table[:, 1]) / 4, table[:, 2]])
+    def _choose(self, trials: Trials) -> tuple[Settings, Array]:
+        """Each point's settings, and its residuals in blocks of time that were left out."""
+        (epochs, points), space = trials.block.y.shape, self._space
+        blocks = time_blocks(epochs)
+        held = random_split(epochs, self.holdout, self.seed) if self.holdout else blocks
+        unit = trials.noise(held) if self.epsilon is None else np.ones(points)
+        if len(trials.kernels) == len(space.penalties) == len(space.tubes) == 1:
+            C = space.penalties[0]
+            only = Settings(np.zeros(points, int), np.full(points, C), space.tubes[0] * unit)
+            # The solver takes longer to get near the solution as C grows.
+            return only, trials.residuals(blocks, only, rounds=2 + int(2 * np.log10(max(C, 1))))
+        best, by_fold = trials.search(held, space, unit, self.search == "bayesian")
+        # Each block is scored with the settings that the others choose, or the score would flatter.
+        return best, trials.residuals(blocks, best if self.holdout else by_fold)
 
 
 def _power_of_two(least: int) -> int:

@@ -4,6 +4,7 @@ Networks of different widths are padded to the widest. A padding unit starts wit
 so it gets no gradient and stays out of the network. Samples are the last axis, along which arithmetic runs.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -15,10 +16,22 @@ from flax import linen
 from jaxnorm.numerics.arrays import Array, Arrays
 
 LAYERS = ("mapping", "code", "demapping", "output")
-LEARNING_RATE = 0.02
+LEARNING_RATE = 0.035
 # Networks are validated this many times, and stop after PATIENCE validations without a better one.
 VALIDATIONS = 20
 PATIENCE = 6
+
+
+@jax.custom_vjp
+def _training_product(weights: Array, x: Array) -> Array:
+    return weights @ x
+
+
+# XLA's fast CPU kernel takes no transposed left factor, so the gradient gets a copy.
+_training_product.defvjp(
+    lambda weights, x: (weights @ x, (weights, x)),
+    lambda saved, slope: (slope @ saved[1].T, jax.lax.optimization_barrier(saved[0].T) @ slope),
+)
 
 
 class Autoencoder(linen.Module):
@@ -26,12 +39,13 @@ class Autoencoder(linen.Module):
 
     mapping: int
     code: int
+    product: Callable[[Array, Array], Array]
 
     @linen.compact
     def __call__(self, x: Array) -> Array:
         for name, width in zip(LAYERS, (self.mapping, self.code, self.mapping, len(x)), strict=True):
             weights = self.param(f"{name}_weights", linen.initializers.lecun_normal(1, 0), (width, len(x)))
-            x = weights @ x + self.param(f"{name}_bias", linen.initializers.zeros, (width, 1))
+            x = self.product(weights, x) + self.param(f"{name}_bias", linen.initializers.zeros, (width, 1))
             x = jnp.tanh(x) if name.endswith("mapping") else x
         return x
 
@@ -61,10 +75,10 @@ def initial(widths: np.ndarray, widest: tuple[int, int], channels: int, random: 
     return parameters
 
 
-def reconstruct(parameters: Arrays, x: Array) -> Array:
+def reconstruct(parameters: Arrays, x: Array, product: Callable[..., Array] = jnp.matmul) -> Array:
     """One network's output for (channels, samples) inputs."""
     code, mapping = parameters["code_weights"].shape
-    return Autoencoder(mapping, code).apply({"params": parameters}, x)
+    return Autoencoder(mapping, code, product).apply({"params": parameters}, x)
 
 
 @jax.jit
@@ -98,7 +112,7 @@ def train(
     optimizer = optax.adam(lambda step: decay(step / (between * VALIDATIONS)).astype(jnp.float32), b2=0.99)
 
     def loss(network: Arrays, rows: Array) -> Array:
-        outputs = reconstruct(network, examples.inputs.reshape(-1, channels)[rows].T)
+        outputs = reconstruct(network, examples.inputs.reshape(-1, channels)[rows].T, _training_product)
         return ((outputs - examples.targets[rows % epochs].T) ** 2 * examples.weights[rows % epochs].T).mean()
 
     def descend(step: Array, carry: tuple[Arrays, Any]) -> tuple[Arrays, Any]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxnorm.numerics.arrays import Array, Arrays
 
+KERNELS = ("linear", "gaussian", "polynomial")
 # Landmarks are added until the features give every kernel value to this share of the largest.
 EXACT = 1e-12
 

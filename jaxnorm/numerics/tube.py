@@ -8,7 +8,7 @@ start (Halpern's iteration) and then rebalances the step size, after Chen, Sun, 
 "HPR-LP: An implementation of an HPR method for solving linear programming", arXiv:2408.12179.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -66,15 +66,18 @@ def solve(basis: Basis, problem: Problem, wanted: Array, most_steps: Array) -> I
 
         def run_lanes(batch: Array, iterate: Iterate) -> Iterate:
             which = jax.lax.dynamic_slice_in_dim(queue, batch * lanes, lanes)
-            part = jax.tree.map(lambda array: _columns(array, which), (problem, iterate))
-            new = _round(basis, *part, steps)
-            return jax.tree.map(lambda whole, part: whole.at[..., which].set(part, mode="drop"), iterate, new)
+            part = jax.tree.map(lambda rows: jnp.take(rows, which, 0, mode="clip").T, (by_row, iterate))
+            new = _round(basis, part[0], part[1], steps)
+            return jax.tree.map(lambda rows, part: rows.at[which].set(part.T, mode="drop"), iterate, new)
 
         return spent + steps, jax.lax.fori_loop(0, -(-unsolved(iterate).sum() // lanes), run_lanes, iterate)
 
-    return jax.lax.while_loop(
-        lambda carry: unsolved(carry[1]).any() & (carry[0] < most_steps), one_round, (0, _start(problem))
-    )[1]
+    # Between rounds each problem is a row, which is quick to pick out and put back.
+    by_row, start = jax.tree.map(jnp.transpose, (problem, _start(problem)))
+    _, end = jax.lax.while_loop(
+        lambda carry: unsolved(carry[1]).any() & (carry[0] < most_steps), one_round, (0, start)
+    )
+    return jax.tree.map(jnp.transpose, end)
 
 
 @jax.jit
@@ -84,7 +87,7 @@ def validate(basis: Basis, problem: Problem, held: Array, rounds: Array) -> Arra
     `C` and `epsilon` are (folds, points). Each fold starts afresh, and stops after a few `rounds`: the
     score needs far less accuracy than the model does.
     """
-    basis, problem, held = jax.tree.map(lambda array: array.astype(jnp.float32), (basis, problem, held))
+    basis, problem, held = _single(basis, problem, held)
     epochs, points = problem.y.shape
     lanes = _lanes(epochs, points)
 
@@ -127,8 +130,8 @@ def _lanes(epochs: int, problems: int) -> int:
     return min(problems, 1 << max(CPU_LANE_VALUES // epochs, 32).bit_length() - 1)
 
 
-def _columns(array: Array, which: Array) -> Array:
-    return array if array.shape[-1] == 1 else jnp.take(array, which, -1, mode="clip")
+def _single(*trees: Any) -> Any:
+    return jax.tree.map(lambda array: array.astype(jnp.float32), trees)
 
 
 def _start(problem: Problem) -> Iterate:
@@ -136,10 +139,10 @@ def _start(problem: Problem) -> Iterate:
     return Iterate(problem.y * problem.mask, 0 * problem.y, FIRST_STEP * ones, jnp.inf * ones)
 
 
-def _reflect(vectors: Array, gain: Array, target: Array) -> Array:
+def _reflect(basis: Basis, gain: Array, target: Array) -> Array:
     """Twice the ridge fit to `target`, less `target`."""
-    scores = jnp.matmul(vectors.T, target, precision="highest")
-    return jnp.matmul(vectors, 2 * gain * scores, precision="highest") - target
+    scores = jnp.matmul(basis.vectors.T, target, precision="highest")
+    return jnp.matmul(basis.vectors, gain * scores, precision="highest") - target
 
 
 def _force(residual: Array, epsilon: Array, limit: Array) -> Array:
@@ -148,23 +151,22 @@ def _force(residual: Array, epsilon: Array, limit: Array) -> Array:
 
 
 def _round(basis: Basis, problem: Problem, old: Iterate, steps: Array) -> Iterate:
-    step, gain = old.step, 1 / (1 + old.step / (problem.C * basis.variances[:, None]))
+    step, gain = old.step, 2 / (1 + old.step / (problem.C * basis.variances[:, None]))
     anchor = old.fitted - step * old.dual
     # Steps are taken relative to the anchor. They shrink as it converges, so float32 is enough for them.
-    shift = _reflect(basis.vectors, gain, anchor) - anchor
-    vectors, gain, shift, residual, epsilon, limit = (
-        array.astype(jnp.float32)
-        for array in (basis.vectors, gain, shift, problem.y - anchor, problem.epsilon, step * problem.mask)
+    shift = _reflect(basis, gain, anchor) - anchor
+    single, gain, shift, residual, epsilon, limit = _single(
+        basis, gain, shift, problem.y - anchor, problem.epsilon, step * problem.mask
     )
 
     def advance(done: Array, target: Array) -> Array:
         # The last steps are not averaged, which cancels the lag of the averages.
         share = jnp.where(done < steps - 2, (done + 1) / (done + 2), 1).astype(jnp.float32)
-        state = share * (shift + _reflect(vectors, gain, target))
+        state = share * (shift + _reflect(single, gain, target))
         return state + 2 * _force(residual - state, epsilon, limit)
 
     target = jax.lax.fori_loop(0, steps - 1, advance, 2 * _force(residual, epsilon, limit))
-    state = shift + _reflect(vectors, gain, target)
+    state = shift + _reflect(single, gain, target)
     force = _force(residual - state, epsilon, limit)
     fitted, dual = anchor + (state + force), force / step
     moved, turned, violation, size = (

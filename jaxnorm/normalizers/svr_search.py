@@ -1,0 +1,111 @@
+"""Choose each point's SVR settings on held-out epochs."""
+
+import itertools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxnorm.numerics.arrays import Array, Block
+from jaxnorm.numerics.folds import FOLDS
+from jaxnorm.numerics.landmarks import KERNELS, Kernel
+from jaxnorm.numerics.search import minimize
+from jaxnorm.numerics.tube import Basis, Problem, validate
+
+ROUNDS = 3
+
+
+class Space(NamedTuple):
+    """The candidates. The first of each kind is the first guess."""
+
+    penalties: tuple[float, ...]  # C
+    tubes: tuple[float, ...]  # ε, as a multiple of each point's noise
+    degrees: tuple[int, ...]
+    worthwhile: float  # a curved kernel has to lower the squared error by this many epochs' worth
+
+
+SPACES = {
+    # Near 0.6 standard deviations the tube is at its most efficient on Gaussian noise.
+    "grid": Space((3.0, 0.3, 30.0), (0.6,), (2,), 6.0),
+    "bayesian": Space((1.0, 0.03, 0.1, 0.3, 3.0, 10.0, 30.0, 100.0), (0.6, 0.1, 0.3, 1.0), (2, 3), 0.0),
+}
+
+
+class Settings(NamedTuple):
+    """Numbers, or arrays of shape (points,) or (folds, points)."""
+
+    kernel: Array  # its number
+    C: Array
+    epsilon: Array
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Tries settings on a block of points."""
+
+    kernels: list[Kernel]
+    bases: list[Basis]
+    block: Block
+
+    def residuals(self, held: np.ndarray, settings: Settings, rounds: int = ROUNDS) -> np.ndarray:
+        """(epochs, points) residuals at the epochs that each row of `held` leaves out; zero elsewhere."""
+        kernel, C, epsilon = (np.broadcast_to(a, (len(held), self.block.y.shape[1])) for a in settings)
+        problem, owner = Problem(self.block.y, self.block.mask, C, epsilon), held.argmax(0)
+        first, *others = np.unique(kernel)
+        found = np.asarray(validate(self.bases[first], problem, held, rounds))
+        for other in others:
+            found = np.where(
+                kernel[owner] == other, validate(self.bases[other], problem, held, rounds), found
+            )
+        return found
+
+    def noise(self, held: np.ndarray) -> np.ndarray:
+        """Each point's standard deviation around a first fit, with a moderately curved kernel."""
+        sizes = np.abs(self.residuals(held, Settings(len(self.kernels) // 2, 3.0, 0.02)))
+        return np.sqrt(np.pi / 2) * sizes.sum(0, dtype=float) / np.maximum((sizes > 0).sum(0), 1)
+
+    def search(
+        self, held: np.ndarray, space: Space, unit: np.ndarray, bayesian: bool
+    ) -> tuple[Settings, Settings]:
+        """The best settings, and for each fold those that the other folds find best. ε is in `unit`s."""
+        table = np.array(list(itertools.product(range(len(self.kernels)), space.penalties, space.tubes)))
+        points = np.arange(len(unit))
+        errors = np.zeros((len(table), len(held), len(points)))
+        curved = np.array([kernel.name != "linear" for kernel in self.kernels])
+        margin = space.worthwhile / np.asarray(self.block.mask).sum(0)
+
+        def settings(choice: np.ndarray) -> Settings:
+            return Settings(table[choice, 0].astype(int), table[choice, 1], table[choice, 2] * unit)
+
+        def loss(choice: np.ndarray) -> np.ndarray:
+            tried = settings(choice)
+            found = held @ self.residuals(held, tried) ** 2 * (1 + margin * curved[tried.kernel]) + 1e-12
+            errors[choice, :, points] = found.T
+            return np.log(found.sum(0))
+
+        if bayesian:
+            best = minimize(loss, self._coordinates(table), len(points)).best
+        else:
+            best = np.argmin([loss(np.full(len(points), number)) for number in range(len(table))], axis=0)
+        total = np.where(errors[:, :1] > 0, errors.sum(1, keepdims=True), np.inf)
+        return settings(best), settings((total - errors).argmin(0))
+
+    def _coordinates(self, table: np.ndarray) -> np.ndarray:
+        """Where the candidates lie for the surrogate of a Bayesian search."""
+        places = np.array(
+            [
+                [*(kernel.name == name for name in KERNELS), np.log(kernel.parameter) / 3]
+                for kernel in self.kernels
+            ]
+        )
+        return np.column_stack([places[table[:, 0].astype(int)], np.log(table[:, 1]) / 4, table[:, 2]])
+
+
+def time_blocks(epochs: int) -> np.ndarray:
+    """(folds, epochs) indicators of consecutive blocks."""
+    return np.eye(FOLDS)[:, np.arange(epochs) * FOLDS // epochs]
+
+
+def random_split(epochs: int, share: float, seed: int) -> np.ndarray:
+    """(1, epochs) indicators of a random share."""
+    return 1.0 * (np.random.default_rng(seed).permutation(epochs) < max(2, round(share * epochs)))[None]
