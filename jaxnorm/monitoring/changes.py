@@ -15,6 +15,7 @@ from jaxnorm.numerics.kalman import Epoch, likeliest_change
 WINDOW = 4096
 # The search of a whole record keeps at most this many changes of a point out of its fit.
 MOST_CHANGES = 3
+YOUNGEST_DRIFT = 6  # epochs
 
 
 class Changes(NamedTuple):
@@ -146,6 +147,7 @@ def _likeliest(
     both = likeliest_change(noise_of(state), epochs, restart, allowed, clock.trend_variance)
     onset, size, score = map(np.asarray, both)
     # A young drift looks like a step, and a step is the plainer claim.
-    drift = score[1] ** 2 > score[0] ** 2 + 2
+    age = (np.isfinite(epochs.residual) & (np.arange(len(restart))[:, None] > onset[1])).sum(0)
+    drift = (score[1] ** 2 > score[0] ** 2 + 2) & (age >= YOUNGEST_DRIFT)
     onset, size, score = (np.where(drift, pair[1], pair[0]) for pair in (onset, size, score))
     return Changes(onset, drift, size * state["sigma"], score)

@@ -92,5 +92,7 @@ class SharedChart(NamedTuple):
             if not first or detected[alarm] > detected[first[-1]] + TOGETHER:
                 first.append(alarm)
         changes = Changes(*(array[first] for array in changes))
+        # A change cannot begin before the one ahead of it was signalled.
+        changes.onset[1:] = np.maximum(changes.onset[1:], detected[first][:-1] + 1)
         p_values = self.detector.p_values(changes.score, rate, clock, start)
         return SharedAlarms(statistic.max(1), detected[first], changes, p_values)

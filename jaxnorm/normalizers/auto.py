@@ -10,7 +10,7 @@ import pandas as pd
 from jaxnorm.normalizers.base import BlockNormalizer, Units
 from jaxnorm.normalizers.estimates import with_interval
 from jaxnorm.normalizers.pca import PCA, REFERENCE_POINTS
-from jaxnorm.normalizers.shortlist import SHORTLIST, Candidate, Search
+from jaxnorm.normalizers.shortlist import CHARGE, SHORTLIST, Candidate, Search
 from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit
 from jaxnorm.numerics.intervals import correlated_grams
 from jaxnorm.numerics.response import BEND_WIDTH, average_candidates, terms
@@ -62,7 +62,7 @@ class Response(BlockNormalizer):
         contrasts = np.zeros((features.shape[1], 2))
         contrasts[2 : 2 + len(chosen), 0] = slope * (table["source"] < lags) * (design.drivers.shape[1] > 0)
         contrasts[1, 1] = 1 / time.std()
-        log_prior = np.log(shares + 1e-12) - 0.5 * np.array([len(candidate) for candidate in candidates])
+        log_prior = np.log(shares + 1e-12) - CHARGE * np.array([len(candidate) for candidate in candidates])
         log_prior = np.pad(log_prior, (0, SHORTLIST - len(shares)), constant_values=-1e9)
         return {name: np.pad(column, (0, spare)) for name, column in table.items()} | {
             "members": members,

@@ -75,7 +75,7 @@ class PCA(BlockNormalizer):
             most = max(1, min(HIGHEST_RANK, (points - 1) // 2, epochs // 6))
             y, noise, _ = _refined(y, reference, noise, most, most, rounds=3)
             errors = np.asarray(rank_errors(np.asarray(y) / noise, reference.mask, most))
-            rank = int(np.argmin(errors + WORTHWHILE * np.arange(most + 1)))
+            rank = int(np.argmin(errors + max(WORTHWHILE, 1.5 / epochs) * np.arange(most + 1)))
         else:
             most = rank = min(rank, points, epochs)
         if rank == 0:

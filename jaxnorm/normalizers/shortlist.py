@@ -10,13 +10,15 @@ import numpy as np
 
 from jaxnorm.numerics.folds import fold_moments, in_folds
 from jaxnorm.numerics.mixture import prevalence
-from jaxnorm.numerics.response import RIDGE, independent_share, terms, without_outliers
+from jaxnorm.numerics.response import RIDGE, evidence_of, independent_share, terms, without_outliers
 
 SHORTLIST = 12
 # A response may bend at these quantiles of its driver.
 KNOT_QUANTILES = (0.06, 0.14, 0.28, 0.5, 0.72, 0.9)
 # Log prior odds against each further term.
 PENALTY = 2.0
+# Taken off each point's evidence for each term: the best of many candidates looks better than it is.
+CHARGE = 1.5
 EPOCHS_PER_TERM = 8
 MOST_TERMS = 24
 ROUNDS = 40
@@ -58,7 +60,7 @@ class Search:
         )
         parts = in_folds(features)
         # Blocks of time flatter a useless term a little, and far more so if the points share their noise.
-        charge = 0.5 + PENALTY * likeness
+        charge = CHARGE + PENALTY * likeness
         grams, moments = parts.transpose(0, 2, 1) @ parts, fold_moments(features, y).transpose(1, 0, 2)
 
         def evidence_for(batch: list[Candidate]) -> np.ndarray:
@@ -66,8 +68,10 @@ class Search:
             own, target = grams[:, members[:, :, None], members[:, None]], moments[:, members]
             inverse = np.linalg.inv(own.sum(0) - own + RIDGE * np.eye(members.shape[1]))
             fit = inverse @ (target.sum(0) - target)
-            errors = (y**2).sum(0) + (fit * (own @ fit - 2 * target)).sum((0, 2))
-            return -mask.sum(0) * share / 2 * np.log(np.maximum(errors, 1e-12)) - charge * len(batch[0])
+            heldout = (y**2).sum(0) + (fit * (own @ fit - 2 * target)).sum((0, 2))
+            whole = np.linalg.inv(own.sum(0) + RIDGE * np.eye(members.shape[1])) @ target.sum(0)
+            fitted = (y**2).sum(0) - (whole * target.sum(0)).sum(1)
+            return evidence_of(heldout, fitted, mask.sum(0) * share) - charge * len(batch[0])
 
         plain = frozenset({(0, 0)})
         evidence: dict[Candidate, np.ndarray] = {}

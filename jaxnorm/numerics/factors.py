@@ -13,6 +13,7 @@ from jaxnorm.numerics.linalg import gram, invert
 # one and a half times as many.
 OUTLYING = 3.0
 REWEIGHTINGS = 6
+HANDFUL = 12
 
 
 @partial(jax.jit, static_argnames="most")
@@ -82,17 +83,24 @@ def robust_scores(y: Array, mask: Array, loadings: Array) -> tuple[Array, Array,
         spread = jnp.tensordot(covariance, loadings[:, :, None] * loadings[:, None], axes=((0, 1), (1, 2)))
         spare = jnp.maximum(1 - weights * spread, 1e-9)
         residual = (y - scores @ loadings.T) / spare
-        return scores, covariance, y - residual, jnp.abs(residual) / jnp.sqrt(1 + spread / spare) * mask
+        return scores, covariance, y - residual, jnp.abs(residual) / jnp.sqrt(1 + spread / spare)
 
-    def reweight(_: Array, weights: Array) -> Array:
-        distance = solve(weights)[3]
-        # One bad point makes its neighbours look bad too, so the worst go first.
-        worst = jnp.where(weights > 0.5, distance, 0).max(1, keepdims=True)
-        typical = jnp.sqrt((distance**2).sum(1, keepdims=True) / jnp.maximum(mask.sum(1, keepdims=True), 1))
-        limit = jnp.maximum(OUTLYING, jnp.minimum(0.6 * worst, OUTLYING * typical))
-        return jnp.clip(3 - 2 * distance / limit, 0, 1) * mask
+    def robustly(heard: Array) -> tuple[Array, ...]:
+        def reweight(_: Array, weights: Array) -> Array:
+            distance = solve(weights)[3] * heard
+            # One bad point makes its neighbours look bad too, so the worst go first.
+            worst = jnp.where(weights > 0.5, distance, 0).max(1, keepdims=True)
+            typical = jnp.sqrt((distance**2).sum(1) / jnp.maximum(heard.sum(1), 1))[:, None]
+            limit = jnp.maximum(OUTLYING, jnp.minimum(0.6 * worst, OUTLYING * typical))
+            return jax.lax.stop_gradient(jnp.clip(3 - 2 * distance / limit, 0, 1) * heard)
 
-    # Two points cannot outvote each other.
-    rounds = REWEIGHTINGS * (y.shape[1] > 2)
-    weights = jax.lax.fori_loop(0, rounds, lambda i, w: jax.lax.stop_gradient(reweight(i, w)), mask)
-    return solve(weights)[:3]
+        return solve(jax.lax.fori_loop(0, REWEIGHTINGS, reweight, heard))[:3]
+
+    points = y.shape[1]
+    if points > HANDFUL:
+        return robustly(mask)
+    # Among a handful, a point could still reach its own prediction by casting doubt on a neighbour.
+    scores, covariance, predictions = jax.lax.map(
+        lambda out: robustly(mask * (1 - out)), jnp.eye(points + 1, points)
+    )
+    return scores[-1], covariance[-1], jnp.diagonal(predictions[:-1], axis1=0, axis2=2)

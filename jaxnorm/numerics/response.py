@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxnorm.numerics.arrays import Array, Arrays, Block, Fit
-from jaxnorm.numerics.folds import fold_grams, fold_moments, fold_predictions, in_folds, leave_out
+from jaxnorm.numerics.folds import fold_grams, fold_moments, fold_predictions, leave_out
 from jaxnorm.numerics.intervals import standard_errors
 from jaxnorm.numerics.linalg import invert, multiply
 
@@ -23,10 +23,12 @@ def terms(sources: Array, source: Array, knot: Array, bent: Array) -> Array:
     return bent * corner + (1 - bent) * distance
 
 
-def heldout_errors(solutions: Array, grams: Array, moments: Array, squares: Array) -> Array:
-    """(candidates, points) squared errors of (size, candidates, folds, points) fits on their own folds."""
-    fitted = multiply(grams, solutions)
-    return jnp.maximum(squares + (solutions * (fitted - 2 * moments)).sum((0, 2)), 1e-12)
+def evidence_of(heldout: Array, fitted: Array, observations: Array) -> Array:
+    """A log likelihood from held-out and in-sample squared errors. Works on NumPy arrays too.
+
+    Five blocks of a short record are a noisy judge, so the fit has half the say.
+    """
+    return -observations / 4 * heldout.__array_namespace__().log(heldout.clip(1e-12) * fitted.clip(1e-12))
 
 
 def without_outliers(residuals: Array, mask: Array) -> Array:
@@ -41,7 +43,7 @@ def without_outliers(residuals: Array, mask: Array) -> Array:
 def independent_share(residuals: Array) -> Array:
     """Independent observations per epoch, from the residuals' autocorrelation. Works on NumPy arrays too."""
     rho = ((residuals[1:] * residuals[:-1]).sum(0) / ((residuals**2).sum(0) + 1e-30)).clip(0, 0.98)
-    return (1 - rho) / (1 + rho)
+    return (1 - rho**2) / (1 + rho**2)
 
 
 @jax.jit
@@ -64,8 +66,11 @@ def average_candidates(shared: Arrays, block: Block) -> Fit:
         y, share = carry[:2]
         moments = fold_moments(features, y)[members]
         solutions = multiply(inverse, leave_out(moments))
-        errors = heldout_errors(solutions[:, :, 1:], grams, moments, (in_folds(y) ** 2).sum((0, 1)))
-        evidence = shared["_log_prior"][:, None] - count * share / 2 * jnp.log(errors)
+        squares = (y**2).sum(0)
+        tried = solutions[:, :, 1:]
+        heldout = squares + (tried * (multiply(grams, tried) - 2 * moments)).sum((0, 2))
+        left = squares - (solutions[:, :, 0] * moments.sum(2)).sum(0)
+        evidence = shared["_log_prior"][:, None] + evidence_of(heldout, left, count * share)
         coefficients = average(solutions, jax.nn.softmax(evidence, axis=0))
         fitted = features @ coefficients[:, 0] * mask
         residuals = without_outliers(block.y - fitted, mask)
