@@ -11,8 +11,8 @@ from jaxnorm.core.record import Record
 from jaxnorm.numerics.arrays import Array
 from jaxnorm.numerics.lags import smooth
 
-# Time constants in days, from an hour and a half (a steel deck) to three months (a dam).
-LAG_LADDER = 3.0 * 2.0 ** np.arange(-6, 6)
+# Time constants in days, from an hour and a half (a steel deck) to half a year (a dam).
+LAG_LADDER = 3.0 * 2.0 ** np.arange(-6, 7)
 
 
 class Conditions(NamedTuple):

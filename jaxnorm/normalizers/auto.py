@@ -10,7 +10,7 @@ import pandas as pd
 from jaxnorm.normalizers.base import BlockNormalizer, Units
 from jaxnorm.normalizers.estimates import with_interval
 from jaxnorm.normalizers.pca import PCA, REFERENCE_POINTS
-from jaxnorm.normalizers.shortlist import CHARGE, SHORTLIST, Candidate, Search
+from jaxnorm.normalizers.shortlist import CHARGE, SHORTLIST, Candidate, Search, cost, ridge
 from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit
 from jaxnorm.numerics.intervals import correlated_grams
 from jaxnorm.numerics.response import BEND_WIDTH, average_candidates, terms
@@ -45,9 +45,9 @@ class Response(BlockNormalizer):
         search = Search(line[rows], sources[rows], lags)
         y, mask = np.asarray(reference.y)[rows], reference.mask[rows]
         if design.drivers.shape[1]:
-            candidates, shares = search.run(y, mask)
+            candidates, shares, noise = search.run(y, mask)
         else:
-            candidates, shares = _annual(design)
+            (candidates, shares), noise = _annual(design), 0.0
         chosen = sorted({term for candidate in candidates for term in candidate})
         table = search.table(chosen)
         # Spare columns of zeros round the shapes up, so that fewer of them are compiled.
@@ -62,14 +62,16 @@ class Response(BlockNormalizer):
         contrasts = np.zeros((features.shape[1], 2))
         contrasts[2 : 2 + len(chosen), 0] = slope * (table["source"] < lags) * (design.drivers.shape[1] > 0)
         contrasts[1, 1] = 1 / time.std()
-        log_prior = np.log(shares + 1e-12) - CHARGE * np.array([len(candidate) for candidate in candidates])
+        log_prior = np.log(shares + 1e-12) - CHARGE * np.array([cost(candidate) for candidate in candidates])
         log_prior = np.pad(log_prior, (0, SHORTLIST - len(shares)), constant_values=-1e9)
         return {name: np.pad(column, (0, spare)) for name, column in table.items()} | {
             "members": members,
+            "slopes": contrasts[:, 0],
             "_members": members,
             "_features": features,
             "_grams": correlated_grams(features),
             "_contrasts": contrasts,
+            "_ridge": ridge(noise, np.pad(table["bent"], (0, spare))),
             "_log_prior": log_prior,
         }
 
@@ -90,9 +92,8 @@ class Response(BlockNormalizer):
             columns |= with_interval("velocity", values[1], errors[1], state["freedom"])
         choices = pd.DataFrame([_in_words(shared, members, units) for members in shared["members"].T])
         for name, column in choices.items():
-            options = column.to_numpy() if name == "lag_days" else pd.Categorical(column)
-            columns[str(name)] = options[state["choice"]]
-        return columns
+            columns[str(name)] = pd.Categorical(column)[state["choice"]]
+        return columns | {"lag_days": _mean_lag(shared, state, units)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,14 +132,20 @@ def _annual(design: Design) -> tuple[list[Candidate], np.ndarray]:
     return [frozenset(), frozenset({(0, 0), (1, 0)})], np.full(2, 0.5)
 
 
-def _in_words(shared: Arrays, members: np.ndarray, units: Units) -> dict[str, Any]:
+def _in_words(shared: Arrays, members: np.ndarray, units: Units) -> dict[str, str]:
     used = members[(members >= 2) & (members <= len(shared["source"]))] - 2
     if not len(used) or not len(units.names):
-        return {"response": "annual" if len(used) else "none", "drivers": "", "lag_days": np.nan}
-    driver, lag = np.divmod(shared["source"][used], 1 + len(units.lags))
-    days = np.append(0, units.lags)[lag[driver == 0]] * (365.25 if units.dated else 1)
+        return {"response": "annual" if len(used) else "none", "drivers": ""}
+    drivers = np.unique(shared["source"][used] // (1 + len(units.lags)))
     return {
         "response": "curved" if shared["bent"][used].any() else "linear",
-        "drivers": ", ".join(units.names[number] for number in np.unique(driver)),
-        "lag_days": days.max().round(3) if len(days) else np.nan,
+        "drivers": ", ".join(units.names[number] for number in drivers),
     }
+
+
+def _mean_lag(shared: Arrays, state: Arrays, units: Units) -> np.ndarray:
+    """The time constants of the chosen model's temperatures, weighted by their slopes."""
+    members = shared["members"][2:, state["choice"]]
+    weights = np.abs(np.take_along_axis(state["coefficients"], members, 0) * shared["slopes"][members])
+    days = np.append(0, units.lags)[shared["source"] % (1 + len(units.lags))] * (365.25 if units.dated else 1)
+    return ((weights * days[members - 2]).sum(0) / np.where(weights.any(0), weights.sum(0), np.nan)).round(2)

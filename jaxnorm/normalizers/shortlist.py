@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxnorm.numerics.folds import fold_moments, in_folds
 from jaxnorm.numerics.mixture import prevalence
-from jaxnorm.numerics.response import RIDGE, evidence_of, independent_share, terms, without_outliers
+from jaxnorm.numerics.response import evidence_of, independent_share, terms, without_outliers
 
 SHORTLIST = 12
 # A response may bend at these quantiles of its driver.
@@ -19,14 +19,26 @@ KNOT_QUANTILES = (0.06, 0.14, 0.28, 0.5, 0.72, 0.9)
 PENALTY = 2.0
 # Taken off each point's evidence for each term: the best of many candidates looks better than it is.
 CHARGE = 1.5
+# Prior standard deviations of standardized coefficients.
+SLOPE_PRIOR = 1.0
+BEND_PRIOR = 0.4
 EPOCHS_PER_TERM = 8
-MOST_TERMS = 24
+MOST_TERMS = 30
 ROUNDS = 40
 BEAM = 3
 
 # A term is a source (a driver at some lag) and the number of its knot, with 0 for the straight term.
 Term = tuple[int, int]
 Candidate = frozenset[Term]
+
+
+class Distributed(frozenset[Term]):
+    """A candidate with every lag and many knots, for massive structures with long records."""
+
+
+def cost(candidate: Candidate) -> int:
+    """The choices that were made to arrive at a candidate. A distributed one was not searched for."""
+    return 4 if isinstance(candidate, Distributed) else len(candidate)
 
 
 @dataclass(frozen=True)
@@ -49,15 +61,16 @@ class Search:
         knots = np.quantile(self.sources, KNOT_QUANTILES, axis=0)[number - 1, source]
         return {"source": source, "knot": np.where(number > 0, knots, 0), "bent": (number > 0) * 1.0}
 
-    def run(self, y: np.ndarray, mask: np.ndarray) -> tuple[list[Candidate], np.ndarray]:
-        """The shortlist, and each of its candidates' share of the points."""
+    def run(self, y: np.ndarray, mask: np.ndarray) -> tuple[list[Candidate], np.ndarray, float]:
+        """The shortlist, each of its candidates' share of the points, and the quieter points' noise variance."""
         count = self.sources.shape[1]
         bank = [(source, number) for source in range(count) for number in range(len(KNOT_QUANTILES) + 1)]
         column = {term: 2 + place for place, term in enumerate(bank)}
         features = np.column_stack([self.line, terms(self.sources, **self.table(bank))])
-        y, share, likeness = _cleaned(
+        y, share, likeness, noise = _cleaned(
             features[:, [0, 1, *(column[term] for term in self._flexible())]], y, mask
         )
+        ridges = ridge(noise, self.table(bank)["bent"])
         parts = in_folds(features)
         # Blocks of time flatter a useless term a little, and far more so if the points share their noise.
         charge = CHARGE + PENALTY * likeness
@@ -66,29 +79,45 @@ class Search:
         def evidence_for(batch: list[Candidate]) -> np.ndarray:
             members = np.array([[0, 1, *sorted(column[term] for term in candidate)] for candidate in batch])
             own, target = grams[:, members[:, :, None], members[:, None]], moments[:, members]
-            inverse = np.linalg.inv(own.sum(0) - own + RIDGE * np.eye(members.shape[1]))
+            prior = np.eye(members.shape[1]) * ridges[members][:, None]
+            inverse = np.linalg.inv(own.sum(0) - own + prior)
             fit = inverse @ (target.sum(0) - target)
             heldout = (y**2).sum(0) + (fit * (own @ fit - 2 * target)).sum((0, 2))
-            whole = np.linalg.inv(own.sum(0) + RIDGE * np.eye(members.shape[1])) @ target.sum(0)
+            whole = np.linalg.inv(own.sum(0) + prior) @ target.sum(0)
             fitted = (y**2).sum(0) - (whole * target.sum(0)).sum(1)
-            return evidence_of(heldout, fitted, mask.sum(0) * share) - charge * len(batch[0])
+            return evidence_of(heldout, fitted, mask.sum(0) * share) - charge * cost(batch[0])
 
         plain = frozenset({(0, 0)})
         evidence: dict[Candidate, np.ndarray] = {}
-        explored: set[Candidate] = set()
-        best, fresh = [], {frozenset(), plain, *self._moves(frozenset())}
+        distributed = self._distributed()
+        explored = set(distributed)
+        best, fresh = [], {frozenset(), plain, *distributed, *self._moves(frozenset())}
         for _ in range(ROUNDS):
             for size in {len(candidate) for candidate in fresh}:
                 batch = sorted((candidate for candidate in fresh if len(candidate) == size), key=sorted)
                 evidence.update(zip(batch, evidence_for(batch), strict=True))
-            best = _ranked(sorted({*best, *fresh}, key=sorted), evidence)[0][: 4 * SHORTLIST]
+            ranked, shares = _ranked(sorted({*best, *fresh}, key=sorted), evidence)
+            # A large candidate slows every point's fit, so it has to be of real use.
+            best = [
+                c for c, share in zip(ranked, shares, strict=True) if c not in distributed or share > 0.02
+            ]
+            best = best[: 4 * SHORTLIST]
             beam = [candidate for candidate in best[:SHORTLIST] if candidate not in explored][:BEAM]
             if not beam:
                 break
             explored.update(beam)
             fresh = {moved for candidate in beam for moved in self._moves(candidate)} - evidence.keys()
         # Points that are unlike the sample still have the plainest models to fall back on.
-        return _ranked(list(dict.fromkeys([frozenset(), plain, *best]))[:SHORTLIST], evidence)
+        return *_ranked(list(dict.fromkeys([frozenset(), plain, *best]))[:SHORTLIST], evidence), noise
+
+    def _distributed(self) -> list[Candidate]:
+        others = range(self.lags, self.sources.shape[1], self.lags)
+        every = [(source, 0) for source in range(self.lags)]
+        every += [(source, number) for source in others for number in range(len(KNOT_QUANTILES))]
+        # Frost and sun act on a fast and on a slow part of the structure.
+        bent = every + [(source, k) for source in {self.lags * 2 // 5, self.lags * 3 // 4} for k in (2, 4, 5)]
+        most = min(MOST_TERMS, len(self.line) // EPOCHS_PER_TERM)
+        return [Distributed(chosen) for chosen in (every, bent) if 6 < len(chosen) <= most]
 
     def _flexible(self) -> list[Term]:
         drivers = range(0, self.sources.shape[1], self.lags)
@@ -116,20 +145,28 @@ class Search:
                 )
 
 
+def ridge(noise: float, bent: np.ndarray) -> np.ndarray:
+    """Penalties for the level, the trend and these terms. They stop nearly equal terms from cancelling with
+    large coefficients, which goes wrong outside the baseline's range, and vanish with the noise."""
+    return np.append([0, 0], noise / np.where(bent, BEND_PRIOR, SLOPE_PRIOR) ** 2) + 1e-7
+
+
 def _ranked(
     candidates: list[Candidate], evidence: dict[Candidate, np.ndarray]
 ) -> tuple[list[Candidate], np.ndarray]:
-    prior = np.exp(-PENALTY * np.array([len(candidate) for candidate in candidates]))
+    prior = np.exp(-PENALTY * np.array([cost(candidate) for candidate in candidates]))
     shares = prevalence(np.stack([evidence[candidate] for candidate in candidates]), prior)
     order = np.argsort(-shares.round(9), kind="stable")
     return [candidates[place] for place in order], shares[order]
 
 
-def _cleaned(features: np.ndarray, y: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+def _cleaned(
+    features: np.ndarray, y: np.ndarray, mask: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float, float]:
     """`y` with its gaps and spikes replaced from a flexible fit, each point's share of independent
-    observations, and the typical correlation between two points' residuals."""
+    observations, the typical correlation between two points' residuals, and the quieter ones' variance."""
     grams = np.stack([features.T @ (features * column[:, None]) for column in mask.T])
-    inverse = np.linalg.inv(grams + 0.1 * np.eye(features.shape[1]))
+    inverse = np.linalg.inv(grams + 1e-3 * np.eye(features.shape[1]))
     clean = y
     for _ in range(2):
         fitted = features @ (inverse @ ((clean * mask).T @ features)[..., None])[..., 0].T
@@ -138,4 +175,5 @@ def _cleaned(features: np.ndarray, y: np.ndarray, mask: np.ndarray) -> tuple[np.
     unit = residuals / np.sqrt((residuals**2).sum(0) + 1e-30)
     points = y.shape[1]
     square = (((unit.T @ unit) ** 2).sum() - points) / max(points * (points - 1), 1) - 1 / mask.sum(0).mean()
-    return clean, independent_share(residuals), max(square, 0) ** 0.5
+    share = independent_share(residuals)
+    return clean, share, max(square, 0) ** 0.5, np.quantile((residuals**2).sum(0) / mask.sum(0) / share, 0.1)

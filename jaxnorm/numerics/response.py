@@ -10,8 +10,6 @@ from jaxnorm.numerics.linalg import invert, multiply
 
 # Corners are rounded over this many standard deviations of the driver: few materials bend sharply.
 BEND_WIDTH = 0.15
-# In units of one epoch's worth of data. It keeps near-duplicate drivers and lags solvable.
-RIDGE = 0.003
 # Residuals beyond this many standard deviations are pulled in, and have no pull at three times as many.
 OUTLYING = 3.0
 
@@ -56,7 +54,9 @@ def average_candidates(shared: Arrays, block: Block) -> Fit:
     features, members, mask = shared["_features"], shared["_members"], block.mask
     count, size = mask.sum(0), len(members)
     grams = fold_grams(features, mask)[members[:, None], members[None]]
-    inverse = invert(leave_out(grams) + RIDGE * jnp.eye(size)[:, :, None, None, None])
+    inverse = invert(
+        leave_out(grams) + (jnp.eye(size)[..., None] * shared["_ridge"][members])[..., None, None]
+    )
     scatter = (members[None] == jnp.arange(features.shape[1])[:, None, None]).astype(float)
 
     def average(values: Array, weights: Array) -> Array:
