@@ -79,14 +79,24 @@ class Bayesian(BlockNormalizer):
         # One size is compiled for few points, and one for many.
         padded = np.arange(16 if len(scale) <= 16 else REFERENCE_POINTS)
         points = jax.tree.map(lambda a: a[..., padded % len(scale)], _sightings(shared, own, scale))
-        draws, diverged = to_numpy(
-            sample(points, 1.0 * (padded < len(scale)), self.seed, self.warmup, self.draws)
-        )
-        shared |= {"r_hat": r_hat(draws), "divergences": diverged.sum()}
-        causes = [diverged.mean() > MOST_DIVERGENT, shared["r_hat"] > WORST_R_HAT]
+        return shared | self._population(points, 1.0 * (padded < len(scale)))
+
+    def _population(self, points: Sightings, present: np.ndarray) -> Arrays:
+        """Some draws, and how far they can be trusted. Chains that fail are tried with smaller steps."""
+        for acceptance in (0.9, 0.99):
+            draws, diverged = to_numpy(
+                sample(points, present, self.seed, acceptance, self.warmup, self.draws)
+            )
+            worst = r_hat(draws)
+            causes = [diverged.mean() > MOST_DIVERGENT, worst > WORST_R_HAT]
+            if not any(causes):
+                break
+        status = np.select(causes, [int(Status.DIVERGENCES), int(Status.NOT_CONVERGED)])
         kept = np.linspace(0, diverged.size - 1, KEPT_DRAWS).astype(int)
-        shared |= {f"_{k}": a.reshape(-1, *a.shape[2:])[kept] for k, a in draws._asdict().items()}
-        return shared | {"_status": np.select(causes, [int(Status.DIVERGENCES), int(Status.NOT_CONVERGED)])}
+        some = {
+            f"_{name}": array.reshape(-1, *array.shape[2:])[kept] for name, array in draws._asdict().items()
+        }
+        return some | {"r_hat": worst, "divergences": diverged.sum(), "_status": status}
 
     def fit_block(self, shared: Arrays, design: Design, block: Block) -> Fit:
         mask = np.broadcast_to(block.mask, block.y.shape).copy()
@@ -131,12 +141,14 @@ def _shared_effects(regressors: np.ndarray, y: np.ndarray, mask: np.ndarray) -> 
     series, strength, _ = np.linalg.svd(residuals, full_matrices=False)
     effects, power, free = np.zeros((epochs, EFFECTS)), strength**2, epochs - size
     for k in range(min(EFFECTS, points - 1, free // 6)):
-        # The largest eigenvalue that independent noise reaches (Marchenko and Pastur).
-        if power[k] < power[k:].sum() * ((free - k) ** -0.5 + (points - k) ** -0.5) ** 2:
+        # The largest eigenvalue that independent noise reaches (Marchenko and Pastur). A weak first effect
+        # hides below it, and costs little where it is not real.
+        if k > 0 and power[k] < power[k:].sum() * ((free - k) ** -0.5 + (points - k) ** -0.5) ** 2:
             break
         effects[:, k] = series[:, k] * np.sqrt(epochs)
     copies = np.arange(max(points, EFFECTS)) % EFFECTS  # of the width that is already compiled
-    prior = pooled_prior(np.zeros((len(CORRELATIONS), 1)))
+    # Unmeasured weather lingers, and a short record says little about how long.
+    prior = np.log(np.gradient(CORRELATIONS)) - 0.5 * ((CORRELATIONS - 0.45) / 0.25) ** 2
     chance = _regress(features, effects[:, copies], np.ones((epochs, len(copies))), prior)
     return effects - features @ chance.estimate[:, :EFFECTS], np.sqrt(chance.variance[1:size, :EFFECTS])
 
@@ -145,7 +157,9 @@ def _sightings(shared: Arrays, own: Evidence, scale: Array) -> Sightings:
     factor, pooled = scale / shared["_unit"], slice(1, -EFFECTS)
     exposure = shared["_leak_sd"][..., None] * own.estimate[-EFFECTS:] * factor[:, None]
     estimate = own.estimate[pooled] * factor - shared["_origin"] / shared["_unit"]
-    return Sightings(estimate, own.variance[pooled] * factor**2, exposure)
+    # A point's exposure is an estimate too.
+    variance = own.variance[pooled] + shared["_leak_sd"] ** 2 @ own.variance[-EFFECTS:]
+    return Sightings(estimate, variance * factor**2, exposure)
 
 
 @partial(jax.jit, static_argnames="trend")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-from tinygp.kernels import Kernel
+from tinygp.kernels import Kernel, quasisep
 
 from jaxnorm.core.blas import one_blas_thread
 from jaxnorm.core.blocks import to_numpy
@@ -114,13 +114,15 @@ class GPR(BlockNormalizer):
 
     @one_blas_thread()
     def learn(self, design: Design, reference: Block | None) -> Arrays:
-        ladders = {"all": self._ladder(design, slice(None))}
+        if isinstance(self.kernel, quasisep.Quasisep) and design.drivers.shape[1] > 1:
+            raise InputError("A quasiseparable kernel takes one driver: use one from tinygp.kernels instead.")
+        ladders = [self._ladder(design, slice(None))]
         if self.selection == "split" and self.family.members[1:]:
-            ladders["training"] = self._ladder(design, ~self._tested(design))
-        knots = ladders["all"].knots
+            ladders.append(self._ladder(design, ~self._tested(design)))
+        knots = ladders[0].knots
         fitted = {"drivers": design.drivers, "time": design.time}
         return {
-            "_ladders": np.array([*ladders.values()]),
+            "_ladders": np.array(ladders),
             "knots": knots.inputs,
             "exact": knots.exact,
             **fitted,

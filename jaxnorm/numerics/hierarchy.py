@@ -45,20 +45,20 @@ def model(points: Sightings, present: Array) -> None:
     size, effects, _ = points.exposure.shape
     centre = numpyro.sample("centre", dist.Normal(0, 5).expand([size]).to_event())
     spread = numpyro.sample("spread", dist.HalfNormal(1.5).expand([size]).to_event())
-    leak = numpyro.sample("leak", dist.Normal().expand([size, effects]).to_event())
+    leak = numpyro.sample("leak", dist.StudentT(6).expand([size, effects]).to_event())
     densities = _components(Population(centre, spread, leak), points)[0]
     numpyro.factor("estimates", (jnp.log(densities.sum(0)) * present).sum())
 
 
 @partial(jax.jit, static_argnames=("warmup", "draws"))
 def sample(
-    points: Sightings, present: Array, seed: Array, warmup: int, draws: int
+    points: Sightings, present: Array, seed: Array, acceptance: Array, warmup: int, draws: int
 ) -> tuple[Population, Array]:
     """(chains, draws, ...) populations, and which transitions diverged."""
 
     def chain(key: Array) -> tuple[Population, Array]:
         kernel = NUTS(
-            model, dense_mass=True, target_accept_prob=0.9, init_strategy=init_to_median(num_samples=3)
+            model, dense_mass=True, target_accept_prob=acceptance, init_strategy=init_to_median(num_samples=3)
         )
 
         def advance(state: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
@@ -78,27 +78,32 @@ def sample(
 def posterior(draws: Population, points: Sightings) -> Array:
     """(4, coefficients, points) means, standard deviations, and the ends of central 95% intervals."""
 
-    def given(population: Population) -> tuple[Array, Array]:
+    def given(population: Population) -> Array:
+        """Two normals, for a point in the population's core and in its tails: one would miss the skew."""
         densities, deviation, trust = _components(population, points)
-        chance = densities / densities.sum(0)
-        kept = (chance * trust).sum(0)
-        variance = kept * points.variance + (chance * (trust - kept) ** 2).sum(0) * deviation**2
-        return population.centre[:, None] + kept * deviation, jnp.sqrt(variance)
+        chances, groups = densities / densities.sum(0) + 1e-100, []
+        for group in (slice(2), slice(2, None)):
+            share = chances[group].sum(0)
+            kept = (chances * trust)[group].sum(0) / share
+            doubt = (chances * (trust - kept) ** 2)[group].sum(0) / share
+            width = jnp.sqrt(kept * points.variance + doubt * deviation**2)
+            groups.append(jnp.stack([share, population.centre[:, None] + kept * deviation, width]))
+        return jnp.stack(groups)
 
-    means, widths = jax.lax.map(given, draws)
-    mean = means.mean(0)
-    sd = jnp.sqrt((widths**2 + (means - mean) ** 2).mean(0))
+    mixture = jax.lax.map(given, draws)
+    shares, means, widths = mixture.reshape(-1, *mixture.shape[2:]).swapaxes(0, 1)
+    shares /= len(mixture)
+    mean = (shares * means).sum(0)
+    sd = jnp.sqrt((shares * (widths**2 + (means - mean) ** 2)).sum(0))
     levels = np.array([0.025, 0.975])[:, None, None]
 
     def newton(_: Array, ends: Array) -> Array:
         z = (ends - means[:, None]) / widths[:, None]
-        below, density = (
-            0.5 + 0.5 * jax.lax.erf(z * 0.5**0.5).mean(0),
-            (norm.pdf(z) / widths[:, None]).mean(0),
-        )
+        below = 0.5 + 0.5 * (shares[:, None] * jax.lax.erf(z * 0.5**0.5)).sum(0)
+        density = ((shares / widths)[:, None] * norm.pdf(z)).sum(0)
         return ends - jnp.clip((below - levels) / (density + 1e-300), -sd / 2, sd / 2)
 
-    return jnp.stack([mean, sd, *jax.lax.fori_loop(0, 5, newton, mean + sd * norm.ppf(levels))])
+    return jnp.stack([mean, sd, *jax.lax.fori_loop(0, 6, newton, mean + sd * norm.ppf(levels))])
 
 
 def _components(population: Population, points: Sightings) -> tuple[Array, Array, Array]:

@@ -55,6 +55,8 @@ class RationalQuadratic(kernels.RationalQuadratic):
 
 def build(member: Any, length: Array, alpha: Array) -> kernels.Kernel:
     """The tinygp kernel, on Euclidean distance. A user's own kernel sees inputs divided by `length`."""
+    if isinstance(member, kernels.quasisep.Quasisep):  # these take one driver, as a scalar
+        return transforms.Transform(lambda x: x[0] / length, member)
     if not isinstance(member, str):
         return transforms.Linear(1 / length, member)
     if member == "rational_quadratic":

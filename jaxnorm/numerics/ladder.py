@@ -108,7 +108,7 @@ class Ladder:
     def _floors(self, count: np.ndarray) -> np.ndarray:
         """(rungs, points) positions of the least ratio at which a fit keeps to its share of the epochs."""
         # Gaps thin out the data much as more noise would.
-        shift = np.log(count / len(self.terms)) / (LOG_RATIOS[1] - LOG_RATIOS[0])
+        shift = np.log(count.clip(1) / len(self.terms)) / (LOG_RATIOS[1] - LOG_RATIOS[0])
         grid = np.arange(len(LOG_RATIOS))[::-1]
         floors = np.stack([np.interp(self.freedom * count, used[::-1], grid) for used in self._used])
         return (floors + shift).clip(0)

@@ -1,7 +1,8 @@
 """What one point's own series says about its coefficients, under Student-t noise with AR(1) memory.
 
-The noise level is integrated out exactly, the correlation over a grid, and the coefficients' likelihood is
-summarized by its peak and its width. Lange, Little and Taylor, JASA 1989, 84, 881.
+The coefficients' likelihood is summarized by its peak and its width (Lange, Little and Taylor, JASA 1989, 84,
+881). The memory, summed over a grid, sets the width alone: a fit to whitened series would find only the
+fast part of a slow thermal response, and leave the rest in the series.
 """
 
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnorm.numerics.arrays import Array
-from jaxnorm.numerics.linalg import invert
+from jaxnorm.numerics.linalg import gram, invert, multiply
 
 CORRELATIONS = np.array([-0.3, -0.15, 0.0, 0.15, 0.3, 0.45, 0.6, 0.72, 0.82, 0.9, 0.96, 0.99])
 FREEDOM = 4
@@ -39,68 +40,73 @@ def student_weights(squares: Array) -> Array:
 @jax.jit
 def regress(features: Array, y: Array, mask: Array, prior: Array) -> Evidence:
     """Regress (epochs, points) on shared (epochs, features), given a log `prior` over `CORRELATIONS`."""
-    epochs, size = features.shape
-    mask, index = jnp.broadcast_to(mask, y.shape), jnp.arange(epochs)[:, None]
-    latest = jax.lax.cummax(jnp.where(mask > 0, index, -1), axis=0)
-    previous = jnp.concatenate([jnp.full_like(latest[:1], -1), latest[:-1]])
-    # (points, epochs, features + 1) rows, and the observed rows before them.
-    now = jnp.concatenate([jnp.broadcast_to(features, (y.shape[1], epochs, size)), y.T[..., None]], axis=2)
-    before = jnp.take_along_axis(now, previous.T.clip(0)[..., None], axis=1, mode="clip")
     count, used = mask.sum(0), (features != 0).any(0).sum()
-    free = jnp.maximum(count - used, 3)
+    free, jitter = jnp.maximum(count - used, 3), JITTER * jnp.eye(features.shape[1])[..., None]
 
-    def whiten(rho: Array) -> tuple[Array, Array]:
-        gap = (index - previous).T
-        memory = jnp.where(gap % 2 == 1, jnp.sign(rho), 1) * jnp.exp(gap * jnp.log(jnp.abs(rho) + 1e-30))
-        memory = memory * (previous >= 0).T
-        fresh = 1 - memory**2 * mask.T
-        return (now - memory[..., None] * before) * (mask.T / jnp.sqrt(fresh))[..., None], fresh
-
-    def solve(rows: Array, weights: Array) -> tuple[Array, Array, Array]:
-        products = (rows.swapaxes(1, 2) @ (rows * weights[..., None])).transpose(1, 2, 0)
-        matrix = products[:-1, :-1] + JITTER * jnp.eye(size)[..., None]
-        inverse = invert(matrix)
-        estimate = (inverse * products[:-1, -1]).sum(1)
-        return estimate, matrix, inverse
-
-    def residuals(rows: Array, estimate: Array) -> Array:
-        return rows[..., -1] - (rows[..., :-1] @ estimate.T[..., None])[..., 0]
-
-    def gaussian(rho: Array) -> tuple[Array, ...]:
-        rows, fresh = whiten(rho)
-        estimate, matrix, inverse = solve(rows, mask.T)
-        squares = (residuals(rows, estimate) ** 2).sum(1) + 1e-24
-        likelihood = -0.5 * (free * jnp.log(squares) + jnp.log(fresh).sum(1) + _log_determinant(matrix))
-        return estimate, jnp.diagonal(inverse).T * squares / (free - 2), likelihood
-
-    estimates, variances, likelihood = jax.lax.map(gaussian, CORRELATIONS)
-    chance = jax.nn.softmax(likelihood + prior[:, None], axis=0)[:, None]
-    mean, rho = (chance * estimates).sum(0), CORRELATIONS @ chance[:, 0]
-    variance = (chance * (variances + (estimates - mean) ** 2)).sum(0)
-
-    rows = whiten(rho[:, None])[0]
-    first = (residuals(rows, mean) ** 2).sum(1) / free + 1e-24
+    def solve(weights: Array) -> tuple[Array, Array]:
+        inverse = invert(gram(features, weights) + jitter)
+        return multiply(inverse, features.T @ (weights * y)), inverse
 
     def reweight(_: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        estimate, scale, _ = carry
-        squares = residuals(rows, estimate) ** 2
-        weights = student_weights(squares / scale[:, None]) * mask.T
-        return solve(rows, weights)[0], (weights * squares).sum(1) / free + 1e-24, weights
+        squares = (y - features @ carry[0]) ** 2
+        weights = student_weights(squares / carry[1]) * mask
+        return solve(weights)[0], (weights * squares).sum(0) / free + 1e-24, weights
 
-    estimate, scale, weights = jax.lax.fori_loop(0, REWEIGHTINGS, reweight, (mean, first, mask.T))
+    plain, inverse = solve(mask)
+    first = (mask * (y - features @ plain) ** 2).sum(0) / free + 1e-24
+    estimate, scale, weights = jax.lax.fori_loop(0, REWEIGHTINGS, reweight, (plain, first, mask))
+
     # Huber's sandwich gives the gain over least squares, whether or not the tails are really Student's.
-    squares = residuals(rows, estimate) ** 2
-    slope = (weights * (1 - 2 * weights * squares / scale[:, None] / (FREEDOM + 1))).sum(1) / count
-    gain = (weights**2 * squares).sum(1) / free / slope**2 / first
-    return Evidence(estimate, variance * gain, likelihood, rho, jnp.sqrt(squares.sum(1) / free), weights.T)
+    squares = mask * (y - features @ estimate) ** 2
+    slope = (weights * (1 - 2 * weights * squares / scale / (FREEDOM + 1))).sum(0) / count
+    gain = (weights**2 * squares).sum(0) / free / slope**2 / first
+
+    likelihood, noise = _memory(features, y, mask, free)
+    chance = jax.nn.softmax(likelihood + prior[:, None], axis=0)
+    spread = _spread(jnp.tensordot(features, inverse, 1) * mask[:, None])
+    variance = gain * ((chance * noise)[:, None] * spread).sum(0)
+    return Evidence(estimate, variance, likelihood, CORRELATIONS @ chance, jnp.sqrt(first), weights)
 
 
-def _log_determinant(matrix: Array) -> Array:
+def _memory(features: Array, y: Array, mask: Array, free: Array) -> tuple[Array, Array]:
+    """(correlations, points) restricted log likelihoods, and the noise variance to expect with each."""
+    index = jnp.arange(len(y))
+    latest = jax.lax.cummax(jnp.where(mask.T > 0, index, -1), axis=1)
+    previous = jnp.concatenate([jnp.full_like(latest[:, :1], -1), latest[:, :-1]], axis=1)
+    # (points, epochs, features + 1) rows, and the observed rows before them.
+    now = jnp.concatenate([jnp.broadcast_to(features, (y.shape[1], *features.shape)), y.T[..., None]], axis=2)
+    before, gap = jnp.take_along_axis(now, previous.clip(0)[..., None], axis=1, mode="clip"), index - previous
+
+    def whitened(rho: Array) -> tuple[Array, Array]:
+        memory = jnp.where(gap % 2 == 1, jnp.sign(rho), 1) * jnp.exp(gap * jnp.log(jnp.abs(rho) + 1e-30))
+        memory = memory * (previous >= 0) * mask.T
+        rows = (now - memory[..., None] * before) * (mask.T / jnp.sqrt(1 - memory**2))[..., None]
+        pivots = _pivots((rows.swapaxes(1, 2) @ rows).transpose(1, 2, 0))
+        volume = jnp.log(1 - memory**2).sum(1) + jnp.log(pivots[:-1]).sum(0)
+        return -0.5 * (free * jnp.log(pivots[-1]) + volume), pivots[-1] / (free - 2)
+
+    return jax.lax.map(whitened, CORRELATIONS)
+
+
+def _spread(contrasts: Array) -> Array:
+    """(correlations, features, points) variances of (epochs, features, points) contrasts of unit noise."""
+
+    def advance(carry: tuple[Array, Array], row: Array) -> tuple[tuple[Array, Array], None]:
+        past = CORRELATIONS[:, None, None] * carry[0]
+        return (past + row, carry[1] + row * (row + 2 * past)), None
+
+    start = jnp.zeros((len(CORRELATIONS), *contrasts.shape[1:]))
+    return jax.lax.scan(advance, (start, start), contrasts)[0][1]
+
+
+def _pivots(matrix: Array) -> Array:
+    """Of Gaussian elimination. The last is the residual sum of squares of the last column on the others."""
+
     def eliminate(left: Array, k: Array) -> tuple[Array, Array]:
-        pivot = jnp.maximum(left[k, k], JITTER)
-        return left - left[k][:, None] * left[k] / pivot, jnp.log(pivot)
+        pivot = jnp.maximum(left[k, k], 1e-12)
+        return left - left[k][:, None] * left[k] / pivot, pivot
 
-    return jax.lax.scan(eliminate, matrix, jnp.arange(len(matrix)))[1].sum(0)
+    return jax.lax.scan(eliminate, matrix, jnp.arange(len(matrix)))[1]
 
 
 def pooled_prior(likelihood: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ NOISES: dict[str, dict[str, Any]] = {
     },
 }
 # Points, epochs, mean settlement in mm a year (points differ by 30% of it), and scenes.
-SIZES = [(6, 29, 5.0, 120), (40, 100, 1.0, 40)]
+SIZES = [(6, 29, 5.0, 160), (40, 100, 1.0, 60)]
 TARGET = "90–98%"
 
 

@@ -1,0 +1,140 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, stats
+
+import jaxnorm as jn
+from jaxnorm.core.blocks import float64, to_numpy
+from jaxnorm.monitoring.posterior import change_posterior
+from jaxnorm.numerics import hierarchy
+
+NAMES = ["thermal_coefficient", "velocity"]
+
+
+def scene(seed=0, **settings):
+    # Eight points by 60 epochs, as in the common suite, so that compiled shapes are shared.
+    return jn.simulate.structure(8, 60, seed=seed, **settings)
+
+
+def summary(y, x, **settings):
+    return jn.Bayesian(**settings).fit(y, x).summary()
+
+
+def test_intervals_cover_under_memory_heavy_tails_and_shared_effects_without_recompiling():
+    held, compiled = [], set()
+    for seed in range(14):
+        s = scene(seed, settlement=4, shared_effects=seed % 3, noise_correlation=0.4, noise_freedom=4)
+        fit = summary(s.displacement, s.environment)
+        held.append([s.truth[name].between(fit[f"{name}_low"], fit[f"{name}_high"]) for name in NAMES])
+        compiled.add(hierarchy.sample._cache_size())
+    assert 0.88 <= np.mean(held) <= 0.99
+    assert len(compiled) == 1
+
+
+def test_pooling_beats_least_squares_and_spares_a_point_that_differs():
+    s = scene(noise=4.0)
+    sinking = s.with_drift(-15.0, 0, "P1").displacement
+    pooled, plain = (
+        n.fit(sinking, s.environment).summary()["velocity"] for n in (jn.Bayesian(), jn.Linear())
+    )
+    assert (pooled[1:] ** 2).mean() < 0.7 * (plain[1:] ** 2).mean()
+    assert pooled["P1"] == pytest.approx(plain["P1"], rel=0.05)
+
+
+def test_spikes_do_not_bend_the_fit():
+    s = scene(noise=0.5)
+    y, x = s.displacement.copy(), s.environment.loc[s.displacement.index, "temperature"]
+    y.loc[x.nlargest(12).index[::4], "P1"] += 28
+    robust, plain = (n.fit(y, x).summary().loc["P1", NAMES[0]] for n in (jn.Bayesian(), jn.Linear()))
+    truth = s.truth.loc["P1", NAMES[0]]
+    assert abs(robust - truth) < 0.03 < 0.15 < abs(plain - truth)
+
+
+def test_one_point_alone_gets_the_student_t_maximum_likelihood():
+    s = jn.simulate.structure(1, 60, noise_freedom=3, seed=2)
+    y, x = s.displacement["P1"], s.environment.loc[s.displacement.index, "temperature"]
+    years = np.arange(60) * 12 / 365.25
+    best = optimize.minimize(
+        lambda p: -stats.t.logpdf(y - p[0] - p[1] * x - p[2] * years, 4, 0, np.exp(p[3])).sum(), np.zeros(4)
+    )
+    fit = summary(y, x).iloc[0]
+    for name, value in zip(NAMES, best.x[1:3], strict=True):
+        assert fit[name] == pytest.approx(value, abs=0.2 * fit[f"{name}_se"])
+
+
+def test_a_points_posterior_equals_numerical_integration():
+    draws = hierarchy.Population(
+        np.array([[0.0], [0.3]]), np.array([[0.5], [0.8]]), np.array([[[1.0]], [[-1.0]]])
+    )
+    point = hierarchy.Sightings(np.array([[2.0]]), np.array([[0.6]]), np.array([[[0.2]]]))
+    with float64():
+        ours = to_numpy(hierarchy.posterior(draws, point)).ravel()
+    grid, density = np.linspace(-8, 10, 9001), 0
+    for centre, spread, leak in zip(*(array.ravel() for array in draws), strict=True):
+        joint = stats.t.pdf(grid, 4, centre, spread) * stats.norm.pdf(2.0, grid + 0.2 * leak, np.sqrt(0.6))
+        density += joint / joint.sum() / 2
+    mean = density @ grid
+    ends = np.interp([0.025, 0.975], density.cumsum(), grid)
+    np.testing.assert_allclose(ours, [mean, np.sqrt(density @ (grid - mean) ** 2), *ends], atol=0.08)
+
+
+@pytest.mark.parametrize("cause", ["not_converged", "divergences"])
+def test_bad_chains_become_a_status(monkeypatch, cause):
+    def spoiled(*arguments):
+        draws, diverged = to_numpy(hierarchy.sample(*arguments))
+        if cause == "divergences":
+            return draws, diverged | (np.arange(diverged.shape[1]) % 20 == 0)
+        return draws._replace(centre=draws.centre + np.arange(4)[:, None, None]), diverged
+
+    monkeypatch.setattr("jaxnorm.normalizers.bayesian.sample", spoiled)
+    fit = summary(scene().displacement, scene().environment)
+    assert set(fit["status"]) == {cause}
+    assert fit["velocity"].isna().all()
+
+
+NOISE = jn.simulate.structure(
+    1, 130, noise_correlation=0.4, noise_freedom=4, missing=0.05, thermal_coefficient=(0, 0), settlement=2
+)
+
+
+def test_a_step_is_found_despite_a_trend_and_a_spike():
+    series = NOISE.with_step(9.0, 90).displacement["P1"].copy()
+    series.iloc[40] = 60.0
+    found = change_posterior(series)
+    assert (found.status, found.onset) == ("ok", series.index[90])
+    assert found.size_low < 9 < found.size_high < found.size_low + 4
+    assert found.probability.sum() == pytest.approx(1)
+    assert (found.probability[series.isna()] == 0).all()
+    again = change_posterior(series[::-1].tz_localize("UTC") * 1000 + 5, around=series.index[85])
+    assert again.size == pytest.approx(1000 * found.size, rel=0.01)
+    assert change_posterior(series).size == found.size
+
+
+def test_a_drift_is_per_year():
+    series = NOISE.with_drift(-10.0, 80).displacement["P1"]
+    found = change_posterior(series, around=str(series.index[80].date()), kind="drift")
+    assert found.size_low < -10 < found.size_high < -7
+    assert found.onset_low <= series.index[80] <= found.onset_high
+
+
+def test_no_change_gives_no_confidence():
+    found = change_posterior(NOISE.displacement["P1"])
+    assert found.size_low < 0 < found.size_high or found.probability.max() < 0.5
+
+
+def test_rows_and_a_series_without_noise():
+    found = change_posterior(np.repeat([0.0, 2.0], 20), around=18)
+    assert (found.onset, found.size) == (20, pytest.approx(2, abs=1e-3))
+
+
+def test_bad_series_are_refused():
+    series = NOISE.displacement["P1"]
+    for arguments, cause in [
+        ((series, None, "jump"), "step or drift"),
+        ((series[:5],), "8 observations"),
+        ((series * 0,), "constant"),
+        ((series, "1990-01-01"), "outside the series"),
+        ((pd.concat({"a": series, "b": series}, axis=1),), "one series"),
+    ]:
+        with pytest.raises(jn.InputError, match=cause):
+            change_posterior(*arguments)
