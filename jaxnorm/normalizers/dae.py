@@ -1,5 +1,6 @@
 """A deep autoencoder: remove what the points share, also where it is not linear."""
 
+import itertools
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -13,30 +14,28 @@ from jaxnorm.core.blocks import to_numpy
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer, Units
 from jaxnorm.normalizers.dae_training import fold_numbers, rescored, train_folds, train_grid
+from jaxnorm.normalizers.dae_views import Front, examples_for, front_for, outputs, views
 from jaxnorm.normalizers.fitted import Fitted
 from jaxnorm.normalizers.pca import PCA
 from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit
-from jaxnorm.numerics.autoencoder import LAYERS, Examples, reconstruct
-from jaxnorm.numerics.factors import OUTLYING, robust_scores
+from jaxnorm.numerics.autoencoder import LAYERS
 from jaxnorm.numerics.folds import FOLDS
 from jaxnorm.numerics.linalg import gram, invert, multiply
 
 PAPER_SETTINGS: dict[str, Any] = {"leave_out": False, "trend": False}
 
 REFERENCE_POINTS = 1024
-# Up to this many points each have an input and a view of their own. More go in as principal scores.
-CHANNELS = 16
-MOST_SCORED = 16  # points in each view
 LONGER = 4  # times the grid's steps, for the networks that are kept
 # A wider code has to lower the held-out squared error by this share.
 WORTHWHILE = 0.03
+TREND_VOTERS = 8
 
 
 class FittedDAE(Fitted):
     """A fitted `DAE`."""
 
     def error_surface(self) -> pd.DataFrame:
-        """The RMSE that the widths were chosen on, with mapping widths as index and code widths as columns."""
+        """The RMSE of each network, with mapping widths as index and code widths as columns."""
         settings: Any = self.labels.normalizer
         return pd.DataFrame(
             self.stages[0].shared.get("surface", np.nan),
@@ -90,51 +89,40 @@ class DAE(BlockNormalizer):
         return FittedDAE
 
     def reference_size(self) -> int | None:
-        return REFERENCE_POINTS if self.leave_out else None
+        return REFERENCE_POINTS
 
     def fewest_epochs(self, drivers: int) -> int:
         return 2 * FOLDS
 
     def learn(self, design: Design, reference: Block | None) -> Arrays:
         assert reference is not None
-        epochs, points = reference.y.shape
-        linear = to_numpy(PCA(trend=self.trend).learn(design, reference))
-        front = {name: linear[name] for name in ("steady", "mean_time", "noise")}
-        y = np.asarray(_detrended(front, design.time, reference))
-        front |= _channels(y, linear, direct=points <= CHANNELS or not self.leave_out)
-        inputs = np.asarray(_views(front, design.time, reference, self.leave_out))
-        examples = self._examples(front, inputs, y, reference)
-        held, unused = fold_numbers(epochs) == FOLDS - 1, np.zeros(epochs, bool)
-        if not self.leave_out:
-            order, tenth = np.random.default_rng(self.seed).permutation(epochs), round(epochs / 10)
-            held, unused = order < tenth, order >= epochs - tenth
-        grid = train_grid(
-            examples, self.mapping_widths, self.code_widths, held, unused, self.steps, self.seed
+        time, leave_out = design.time, self.leave_out
+        front = front_for(
+            to_numpy(PCA(trend=self.trend).learn(design, reference)), time, reference, leave_out
         )
-        grid = grid if self.leave_out else rescored(grid, examples, ~unused)
-        chosen = int(np.argmin(grid.errors * (1 + WORTHWHILE * self.leave_out) ** grid.widths[:, 1]))
-        folds = train_folds(examples, grid, chosen, self.steps * (LONGER if self.leave_out else 1), self.seed)
-        networks = folds if self.leave_out else {name: a[[chosen]] for name, a in grid.networks.items()}
-        return (
-            front
-            | networks
-            | {
-                "widths": grid.widths[chosen],
-                "surface": np.sqrt(grid.errors, dtype=float).reshape(len(self.mapping_widths), -1)
-                * np.sqrt(np.mean(np.square(reference.scale))),
-                "_heldout": _outputs(folds, front["decoder"], inputs, np.eye(FOLDS)[:, fold_numbers(epochs)])[
-                    "points"
-                ],
-            }
-        )
+        examples = examples_for(front, time, reference, leave_out, drift=self.trend)
+        widths = np.array(list(itertools.product(self.mapping_widths, self.code_widths)))
+        held, unused = self._split(len(time))
+        grid = train_grid(examples, widths, held, unused, self.steps, self.seed)
+        grid = grid if leave_out else rescored(grid, examples, ~unused)
+        ranking = np.argsort(grid.errors * (1 + WORTHWHILE * leave_out) ** widths[:, 1], kind="stable")
+        if self.trend:
+            # A curved response tells a trend from a slow effect better than the linear model could. The
+            # networks that are kept get no drift, or they would learn to read the date from it.
+            drift = grid.networks["drift"][ranking[:TREND_VOTERS], :, 0].mean(0)
+            front = front._replace(steady=front.steady + np.outer([0, 1 / time.std()], drift @ front.decoder))
+            examples = examples_for(front, time, reference, leave_out, drift=False)
+        folds = train_folds(examples, grid, ranking[0], self.steps * (LONGER if leave_out else 1), self.seed)
+        networks = folds if leave_out else {name: array[ranking[:1]] for name, array in grid.networks.items()}
+        heldout = outputs(folds, front.decoder, examples.inputs, np.eye(FOLDS)[:, fold_numbers(len(time))])
+        surface = np.sqrt(grid.errors * np.mean(np.square(reference.scale)), dtype=float)
+        found = {"widths": widths[ranking[0]], "surface": surface.reshape(len(self.mapping_widths), -1)}
+        return front._asdict() | _layers(networks) | found | {"_heldout": heldout["points"]}
 
     def sense(self, shared: Arrays, design: Design, reference: Block | None) -> Any:
-        front = {name: shared[name] for name in ("steady", "mean_time", "noise", "loadings", "encoder")}
-        networks = {name: array for name, array in shared.items() if name.startswith(LAYERS)}
-        shares = np.full((len(shared["code_bias"]), 1), 1 / len(shared["code_bias"]))
-        return _outputs(
-            networks, shared["decoder"], _views(front, design.time, reference, self.leave_out), shares
-        )
+        front, count = Front(*(shared[name] for name in Front._fields)), len(shared["code_bias"])
+        inputs = views(front, design.time, reference, self.leave_out)
+        return outputs(_layers(shared), front.decoder, inputs, np.full((count, 1), 1 / count))
 
     def fit_block(self, shared: Arrays, design: Design, block: Block) -> Fit:
         return _regress(shared["_heldout"], design, block, self.trend)
@@ -147,82 +135,16 @@ class DAE(BlockNormalizer):
         mapping, code = np.tile(shared["widths"], (len(state["scale"]), 1)).T
         return {"mapping_width": mapping, "code_width": code}
 
-    def _examples(self, front: Arrays, inputs: np.ndarray, y: np.ndarray, reference: Block) -> Examples:
-        views, points = len(inputs), y.shape[1]
-        mask = np.broadcast_to(reference.mask, y.shape)
-        if inputs.shape[-1] == points:
-            targets, weights = y @ front["encoder"], mask
-        else:
-            targets, weights = inputs.mean(0), np.ones(inputs.shape[1:])
-        # Points count equally, except that the published error is in the data's own units.
-        scale = np.ones(points) if self.leave_out else np.asarray(reference.scale)
-        scale = scale / np.sqrt(np.mean(scale**2))
-        scored = np.arange(views * (min(points // views, MOST_SCORED) if self.leave_out else points))
-        scored = scored.reshape(-1, views).T
-        values, observed = ((a[:, scored]).transpose(1, 0, 2) for a in (y * scale, mask))
-        examples = Examples(inputs, targets, weights, (front["decoder"] * scale).T[scored], values, observed)
-        return jax.device_put(jax.tree.map(np.float32, examples))
+    def _split(self, epochs: int) -> tuple[np.ndarray, np.ndarray]:
+        """The epochs that validate the grid, and those that it does not see at all."""
+        if self.leave_out:
+            return fold_numbers(epochs) == FOLDS - 1, np.zeros(epochs, bool)
+        order, tenth = np.random.default_rng(self.seed).permutation(epochs), round(epochs / 10)
+        return order < tenth, order >= epochs - tenth
 
 
-def _channels(y: np.ndarray, linear: Arrays, direct: bool) -> Arrays:
-    """Matrices from points to a network's channels and back, and the loadings that fill in hidden points."""
-    points, rank = linear["loadings"].shape
-    # The same shapes for any rank, so that nothing is compiled again.
-    loadings = np.pad(linear["loadings"], ((0, 0), (0, max(min(CHANNELS, points // 2), rank, 1) - rank)))
-    if direct:
-        spread = np.sqrt(np.mean(y**2, 0) + 1e-20)
-        return {"loadings": loadings, "encoder": np.diag(1 / spread), "decoder": np.diag(spread)}
-    noise = linear["noise"][:, None]
-    lengths = np.linalg.norm(loadings / noise, axis=0)
-    axes = loadings / noise / np.maximum(lengths, 1e-20) * np.where(loadings[0] < 0, -1, 1)
-    spread = np.sqrt((lengths**2).sum() / max(rank, 4) + 1e-20)
-    return {"loadings": loadings, "encoder": axes / noise / spread, "decoder": (axes * noise * spread).T}
-
-
-@jax.jit
-def _detrended(front: Arrays, time: Array, reference: Block) -> Array:
-    level, slope = front["steady"]
-    return (reference.y - level - slope * (time - front["mean_time"])[:, None]) * reference.mask
-
-
-@partial(jax.jit, static_argnames="leave_out")
-def _views(front: Arrays, time: Array, reference: Block, leave_out: bool) -> Array:
-    """(views, epochs, channels) inputs. View v knows nothing of the points v, v + views, and so on.
-
-    Hidden points and gaps are filled in from the others, and so is a point that disagrees with them, or its
-    damage would spread.
-    """
-    noise, points = front["noise"], len(front["noise"])
-    y, loadings = _detrended(front, time, reference) / noise, front["loadings"] / noise[:, None]
-    views = min(points, CHANNELS) if leave_out else 1
-
-    def view(number: Array) -> Array:
-        mask = jnp.broadcast_to(
-            reference.mask * ((jnp.arange(points) % views != number) | (not leave_out)), y.shape
-        )
-        common = robust_scores(y * mask, mask, loadings)[0] @ loadings.T
-        trust = jnp.clip(3 - jnp.abs(y - common) / (0.7 * OUTLYING), 0, 1) if leave_out else 1
-        return ((common + mask * trust * (y - common)) * noise) @ front["encoder"]
-
-    return jax.lax.map(view, jnp.arange(views))
-
-
-@jax.jit
-def _outputs(networks: Arrays, decoder: Array, inputs: Array, shares: Array) -> Arrays:
-    """The networks' outputs, averaged with (networks, epochs) shares: each point's, and the channels'."""
-    views, epochs, channels = inputs.shape
-
-    def add(total: Arrays, view: tuple[Array, Array]) -> tuple[Arrays, None]:
-        number, x = view
-        output = (jax.vmap(reconstruct, (0, None))(networks, x.T) * shares[:, None]).sum(0).T
-        points = jnp.where(jnp.arange(decoder.shape[1]) % views == number, output @ decoder, total["points"])
-        return {"points": points, "channels": total["channels"] + output[:, :CHANNELS] / views}, None
-
-    start = {
-        "points": jnp.zeros((epochs, decoder.shape[1])),
-        "channels": jnp.zeros((epochs, min(channels, CHANNELS))),
-    }
-    return jax.lax.scan(add, start, (jnp.arange(views), inputs))[0]
+def _layers(arrays: Arrays) -> Arrays:
+    return {name: array for name, array in arrays.items() if name.startswith(LAYERS)}
 
 
 @partial(jax.jit, static_argnames="trend")

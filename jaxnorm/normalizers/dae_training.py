@@ -1,6 +1,5 @@
 """Choose an autoencoder's widths on a grid, and train the chosen one again in folds."""
 
-import itertools
 from typing import NamedTuple
 
 import jax
@@ -34,8 +33,7 @@ def fold_numbers(epochs: int) -> np.ndarray:
 
 def train_grid(
     examples: Examples,
-    mapping: tuple[int, ...],
-    code: tuple[int, ...],
+    widths: np.ndarray,
     held: np.ndarray,
     unused: np.ndarray,
     steps: int,
@@ -43,7 +41,6 @@ def train_grid(
 ) -> Grid:
     """Train every pair of widths on the epochs that are neither `held` for validation nor `unused`."""
     random = np.random.default_rng([seed, 0])
-    widths = np.array(list(itertools.product(mapping, code)))
     starts = initial(widths, widths.max(0), examples.inputs.shape[-1], random)
     batches, validation = _draw(examples, [~held & ~unused], [held], random)
     size = FOLDS * (STARTS if jax.default_backend() == "cpu" else -(-len(widths) // FOLDS))

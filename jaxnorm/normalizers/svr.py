@@ -97,7 +97,7 @@ class SVR(BlockNormalizer):
 
     def fit_block(self, shared: Arrays, design: Design, block: Block) -> Fit:
         singular, largest = shared["_singular"], max(self._space.penalties)
-        rough = [_basis(shared, k, _rank(singular[[k]], largest, 0.01)) for k in range(len(singular))]
+        rough = [_basis(shared, k, _rank(singular[[k]], largest, 0.1)) for k in range(len(singular))]
         trials = Trials(self.kernels(design.drivers.shape[1]), rough, block)
         (kernel, C, epsilon), heldout = self._choose(trials)
         problem, rank = Problem(block.y, block.mask, C, epsilon), _rank(singular, largest, 1e-4)

@@ -60,9 +60,11 @@ class Trials:
         return found
 
     def noise(self, held: np.ndarray) -> np.ndarray:
-        """Each point's standard deviation around a first fit, with a moderately curved kernel."""
-        sizes = np.abs(self.residuals(held, Settings(len(self.kernels) // 2, 3.0, 0.02)))
-        return np.sqrt(np.pi / 2) * sizes.sum(0, dtype=float) / np.maximum((sizes > 0).sum(0), 1)
+        """Each point's standard deviation around the best of a rough first fit with each kernel."""
+        pilots = (Settings(kernel, 10.0, 0.02) for kernel in range(len(self.kernels)))
+        least = np.min([np.abs(self.residuals(held, pilot, rounds=2)).sum(0) for pilot in pilots], axis=0)
+        count = held.sum(0) @ np.broadcast_to(self.block.mask, self.block.y.shape)
+        return np.sqrt(np.pi / 2) * least / np.maximum(count, 1)
 
     def search(
         self, held: np.ndarray, space: Space, unit: np.ndarray, bayesian: bool

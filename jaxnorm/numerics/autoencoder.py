@@ -35,7 +35,7 @@ _training_product.defvjp(
 
 
 class Autoencoder(linen.Module):
-    """x -> W₄ tanh(W₃ (W₂ tanh(W₁ x + b₁) + b₂) + b₃) + b₄, for (channels, samples) inputs."""
+    """W₄ tanh(W₃ (W₂ tanh(W₁ x + b₁) + b₂) + b₃) + b₄, for (channels, samples) inputs x."""
 
     mapping: int
     code: int
@@ -54,6 +54,8 @@ class Examples(NamedTuple):
     """What networks learn from. Each view of the epochs hides some points, and is scored on those."""
 
     inputs: Array  # (views, epochs, channels)
+    time: Array  # (epochs, channels) standardized; zero for channels that may not drift
+    stiffness: Array  # the penalty on the squared drift
     targets: Array  # (epochs, channels) for training
     weights: Array  # (epochs, channels)
     readers: Array  # (views, scored, channels) from a network's output to the scored points
@@ -65,7 +67,7 @@ def initial(widths: np.ndarray, widest: tuple[int, int], channels: int, random: 
     """Random parameters for (networks, 2) mapping and code widths, padded to the `widest`."""
     mapping, code = (np.arange(most) < used[:, None] for most, used in zip(widest, widths.T, strict=True))
     ends = np.ones((len(widths), channels), bool)
-    parameters = {}
+    parameters = {"drift": np.zeros((*ends.shape, 1), np.float32)}
     for name, before, after in zip(
         LAYERS, (ends, mapping, code, mapping), (mapping, code, mapping, ends), strict=True
     ):
@@ -81,12 +83,19 @@ def reconstruct(parameters: Arrays, x: Array, product: Callable[..., Array] = jn
     return Autoencoder(mapping, code, product).apply({"params": parameters}, x)
 
 
+def _with_drift(parameters: Arrays, x: Array, time: Array) -> Array:
+    """The output when a steady drift of each channel goes round the network rather than through it."""
+    drift = parameters["drift"] * time
+    return reconstruct(parameters, x - drift, _training_product) + drift
+
+
 @jax.jit
 def errors(parameters: Arrays, examples: Examples, epochs: Array) -> Array:
     """Each network's mean squared error on the scored points at some epochs, among which -1 is none."""
     inputs = examples.inputs[:, epochs]
     values, observed = examples.values[:, epochs], examples.observed[:, epochs] * (epochs >= 0)[:, None]
-    outputs = jax.vmap(reconstruct, (0, None))(parameters, inputs.reshape(-1, inputs.shape[-1]).T)
+    x, time = inputs.reshape(-1, inputs.shape[-1]).T, jnp.tile(examples.time[epochs].T, len(inputs))
+    outputs = jax.vmap(_with_drift, (0, None, None))(parameters, x, time)
     found = jnp.einsum(
         "ncve,vsc->nves", outputs.reshape(*outputs.shape[:2], *inputs.shape[:2]), examples.readers
     )
@@ -112,8 +121,9 @@ def train(
     optimizer = optax.adam(lambda step: decay(step / (between * VALIDATIONS)).astype(jnp.float32), b2=0.99)
 
     def loss(network: Arrays, rows: Array) -> Array:
-        outputs = reconstruct(network, examples.inputs.reshape(-1, channels)[rows].T, _training_product)
-        return ((outputs - examples.targets[rows % epochs].T) ** 2 * examples.weights[rows % epochs].T).mean()
+        x, at = examples.inputs.reshape(-1, channels)[rows].T, rows % epochs
+        misfit = (_with_drift(network, x, examples.time[at].T) - examples.targets[at].T) ** 2
+        return (misfit * examples.weights[at].T).mean() + examples.stiffness * (network["drift"] ** 2).mean()
 
     def descend(step: Array, carry: tuple[Arrays, Any]) -> tuple[Arrays, Any]:
         gradients = jax.vmap(jax.vmap(jax.grad(loss), (0, None)))(carry[0], batches[step % len(batches)])
