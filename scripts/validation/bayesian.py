@@ -29,6 +29,8 @@ def run(quick: bool) -> Iterator[tuple[str, str, str]]:
         for name, noise in NOISES.items():
             fits = _fits(scenes // (4 if quick else 1), points, epochs, settlement=settlement, **noise)
             yield f"Bayesian, {points} points x {epochs} epochs, {name}", _coverage(fits), TARGET
+    fits = _fits(5 if quick else 20, 40, 100)
+    yield "Bayesian, 40 points x 100 epochs, every velocity exactly zero", _coverage(fits), TARGET
     fits = _fits(10 if quick else 40, 40, 29, settlement=1.0)
     yield "Bayesian, 40 points x 29 epochs, velocities too alike to tell apart", _coverage(fits), TARGET
     gain = np.sqrt(
