@@ -17,6 +17,7 @@ from jaxnorm.monitoring.sensitivity import detectable_step, step_table
 from jaxnorm.monitoring.shared import sizes_at_points
 from jaxnorm.normalizers.base import Units
 from jaxnorm.normalizers.chain import Chain, States, describe
+from jaxnorm.normalizers.estimates import margin_95
 from jaxnorm.numerics.arrays import Arrays
 
 ESTIMATES = [
@@ -166,12 +167,11 @@ class Screening:
 
 
 def _supported_trend(fits: PointFits) -> np.ndarray:
-    """The velocity to forecast with: none within two standard errors of zero, and soon all of it beyond."""
-    response, rest = fits.auto
+    """The velocity to forecast with: none while its interval includes zero, and soon all of it beyond."""
+    (response, rest), last = fits.auto, fits.states[-1]
     error = response["errors"][1] * response["scale"] * np.sqrt((1 - rest["r2"]).clip(0))
-    last = fits.states[-1]
-    velocity = last["velocity"] * last["scale"]
-    return velocity * (1 - (2 * error / np.maximum(np.abs(velocity), 2 * error + 1e-300)) ** 4)
+    margin, velocity = margin_95(error, response["freedom"]), last["velocity"] * last["scale"]
+    return velocity * (1 - (margin / np.maximum(np.abs(velocity), margin + 1e-300)) ** 4)
 
 
 def _typical(sizes: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
-"""Replay healthy epochs through the chart, to learn its tails and its limits from the statistic itself."""
+"""Replay healthy epochs through the chart, to learn its limits from the statistic itself."""
 
-from math import lgamma
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +8,13 @@ from jaxnorm.core.blocks import block_width, map_blocks, take_points
 from jaxnorm.monitoring.noise import noise_of
 from jaxnorm.monitoring.residuals import Clock, Residuals
 from jaxnorm.numerics.arrays import Array, Arrays
-from jaxnorm.numerics.cusum import SEGMENTS, SHIFTS, Chart, Tuning, run_chart
+from jaxnorm.numerics.cusum import CLIP, SEGMENTS, SHIFTS, Chart, Tuning, run_chart
 
 # Siegmund's approximation: on independent Gaussian scores, a two-sided CUSUM passes a limit h at
 # EXCURSIONS * exp(-h) of the epochs. The CUSUMs often pass theirs together, which OVERLAP allows for.
 EXCURSIONS = SHIFTS**2 * np.exp(-1.166 * SHIFTS)
 OVERLAP = 0.85
-ADAPTATIONS = (0.0, 0.01, 0.03, 0.08)
-FREEDOMS = (200, 20, 10, 6, 4, 3)
+ADAPTATIONS = (0.0, 0.01, 0.03)
 TUNING_VALUES = 100_000
 # The limits rest on at least this many of the replay's highest peaks.
 PEAKS = 10
@@ -37,8 +35,7 @@ class Replay(NamedTuple):
 class Calibration(NamedTuple):
     """How a healthy chart behaves."""
 
-    freedom: Array = float(FREEDOMS[0])  # of the Student's t that its surprises follow
-    width: Array = 1.0  # the scale of that
+    width: Array = 1.0  # the standard deviation of its clipped surprises
     adaptation: Array = 0.0  # how fast the noise level changes
     peaks: Array = None  # (shifts, stretches) of each CUSUM
     stretch: Array = 0.0  # the epochs in each
@@ -75,33 +72,23 @@ class Calibration(NamedTuple):
 
     def tuning(self, limits: np.ndarray) -> Tuning:
         """For the chart, with these (epochs, shifts) limits."""
-        return Tuning(*(np.full(len(limits), setting, float) for setting in self[:3]), limits)
+        return Tuning(*(np.full(len(limits), setting, float) for setting in self[:2]), limits)
 
     def without_alarms(self, replay: Replay, sigma: np.ndarray) -> tuple[Chart, np.ndarray]:
         """The chart and its peaks, with no limits."""
         return chart(replay, sigma, self.tuning(np.full((len(replay.clock.step), len(SHIFTS)), np.inf)))
 
     def _tuned(self, replay: Replay) -> tuple[float, "Calibration"]:
-        """The Student's t that suits the surprises best, and its log likelihood."""
+        """With the width of the surprises; and their log likelihood."""
         _, surprise, level = (
             array[replay.start :] for array in self.without_alarms(replay, replay.state["sigma"])[0]
         )
         seen = np.isfinite(surprise)
-        squares = surprise[seen][:: 1 + seen.sum() // TUNING_VALUES] ** 2
-        options = []
-        for freedom in FREEDOMS:
-            variance = (freedom - 2) / freedom
-            for _ in range(4):
-                variance = np.mean(squares * (freedom + 1) / (freedom + squares / variance)) + 1e-12
-            density = lgamma((freedom + 1) / 2) - lgamma(freedom / 2) - np.log(freedom * variance) / 2
-            density -= (freedom + 1) / 2 * np.log1p(squares / variance / freedom).mean()
-            score = len(squares) * (density - np.log(level[seen]).mean() / 2)
-            # Heavy tails and a changing noise level have to earn their place.
-            score -= 2 * (freedom < FREEDOMS[0]) + 2 * (self.adaptation > 0)
-            # A quiet replay is no reason to trust the points more than their whole baseline allows.
-            width = np.sqrt(max(variance, (freedom - 2) / freedom))
-            options.append((score, self._replace(freedom=float(freedom), width=width)))
-        return max(options, key=lambda option: option[0])
+        variance = np.minimum(surprise[seen] ** 2, CLIP**2).mean() + 1e-12
+        # A changing noise level has to earn its place.
+        likelihood = -np.log(variance * level[seen]).sum() / 2 - 2 * (self.adaptation > 0)
+        # A quiet replay is no reason to trust the points more than their whole baseline allows.
+        return likelihood, self._replace(width=np.sqrt(max(variance, 1)))
 
 
 def chart(replay: Replay, sigma: np.ndarray, tuning: Tuning) -> tuple[Chart, np.ndarray]:

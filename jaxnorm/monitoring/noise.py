@@ -30,6 +30,10 @@ _MODELS = _MODELS[np.argsort(_slowness(*_MODELS.T))]
 MODELS = Noise(1 - _MODELS[:, 0] + 1e-6, *_MODELS.T)
 # Noise that is slower than thought causes false alarms, so take this quantile of what the data allow.
 CAUTION = 0.7
+# Readings that are hours apart share their weather, and no baseline holds every storm. Their noise is taken
+# to be at least as slow as this model, whatever the baseline shows.
+DENSE_DAYS = 0.25
+DENSE_MODEL = _MODELS.tolist().index([0.4, 12, 0])
 
 
 class NoisePrior(NamedTuple):
@@ -73,7 +77,9 @@ def _evidence(residuals: np.ndarray, clock: Clock) -> tuple[np.ndarray, np.ndarr
             observed = observed[:, :1]
         return noise_evidence(MODELS, without_spikes(values), observed, clock.step, clock.time)
 
-    return map_blocks(weigh, residuals[: clock.fitted], min(block_width(*residuals.shape), 256))
+    evidence, sigmas = map_blocks(weigh, residuals[: clock.fitted], min(block_width(*residuals.shape), 256))
+    evidence[: DENSE_MODEL * (clock.interval_days < DENSE_DAYS)] = -np.inf
+    return evidence, sigmas
 
 
 def _choose(

@@ -9,11 +9,8 @@ from jaxnorm.numerics.kalman import Epoch
 
 # Beyond the baseline's range, the response's slope may be wrong by about this share.
 EXTRAPOLATION = 0.7
-# Readings that are hours apart share their weather, so a model errs alike at all of them, by about this many
-# standard deviations of the noise. No number of readings averages that away.
-SPELL = 0.5
-# Errors of either kind last for this many days or epochs, whichever is longer.
-SPELL_DAYS = 3.0
+# Such an error lasts for this many days or epochs, whichever is longer.
+SPELL_DAYS = 15.0
 SPELL_EPOCHS = 10
 RECENT_EPOCHS = 30
 
@@ -32,9 +29,11 @@ class Clock(NamedTuple):
         """From the conditions at every epoch."""
         years, baseline = conditions.time, conditions.at(slice(fitted))
         span = years[fitted - 1] - years[0]
-        drivers = baseline.drivers[baseline.known]
-        beyond = np.maximum(conditions.drivers - drivers.max(0), drivers.min(0) - conditions.drivers)
-        excess = np.nan_to_num(beyond / (drivers.std(0) + 1e-30)).max(1, initial=0).clip(max=100)
+        # A heat wave may be within the baseline's range while the heat that has soaked in is not.
+        felt = np.hstack([conditions.drivers, conditions.lagged.reshape(len(years), -1)])
+        seen = felt[:fitted][baseline.known]
+        beyond = np.maximum(felt - seen.max(0), seen.min(0) - felt)
+        excess = np.nan_to_num(beyond / (seen.std(0) + 1e-30)).max(1, initial=0).clip(max=100)
         step = np.diff(years, prepend=years[0]) / np.median(np.diff(baseline.time))
         return cls(step, (years - baseline.time.mean()) / span, excess, fitted, span)
 
@@ -83,13 +82,12 @@ class Residuals(NamedTuple):
         part, count = np.where(known, self.environmental, 0), np.maximum(known[: clock.fitted].sum(0), 1)
         part = (part - part[: clock.fitted].sum(0) / count) * known
         reach = np.sqrt(np.einsum("ep,ep->p", part[: clock.fitted], part[: clock.fitted]) / count)
-        spell = SPELL * np.exp(-clock.interval_days)
         return Epoch(
             residual=self.values / sigma,
             step=clock.step[:, None],
             time=clock.time[:, None],
             gain=part / (reach + 1e-6 * sigma),
-            error=np.sqrt((clock.excess[:, None] * (EXTRAPOLATION * reach / sigma)) ** 2 + spell**2),
+            error=clock.excess[:, None] * (EXTRAPOLATION * reach / sigma),
             lasting=np.exp(-clock.step[:, None] / max(SPELL_DAYS / clock.interval_days, SPELL_EPOCHS)),
             doubt=np.broadcast_to(self.doubt / sigma**2, part.shape),
         )

@@ -1,5 +1,7 @@
 """The smallest step that the detector would find 9 times in 10 within 10 epochs."""
 
+from statistics import NormalDist
+
 import numpy as np
 
 from jaxnorm.monitoring.calibration import Calibration, Replay, theoretical_limit
@@ -7,7 +9,7 @@ from jaxnorm.monitoring.detector import Detector
 from jaxnorm.monitoring.noise import MODELS
 from jaxnorm.monitoring.residuals import Clock, Residuals
 from jaxnorm.numerics.arrays import Arrays
-from jaxnorm.numerics.cusum import SHIFTS, normal_score
+from jaxnorm.numerics.cusum import CLIP, SHIFTS
 
 HORIZON = 10
 NORMAL_90 = 1.2816
@@ -36,10 +38,8 @@ def step_table(detector: Detector, rate: float, clock: Clock) -> np.ndarray:
         .without_alarms(Replay(steps, state, steady, 0, length), state["sigma"])[0]
         .surprise[before:][:HORIZON]
     )
-    freedom, width = detector.later[:2]
-    draws = np.random.default_rng(0).standard_t(freedom, 100_000)
-    noise = np.quantile(draws, (np.arange(40) + 0.5) / 40)[:, None, None]
-    scores = normal_score(np.nan_to_num(shift) / width + noise, freedom)
+    noise = np.array([NormalDist().inv_cdf((rank + 0.5) / 40) for rank in range(40)])[:, None, None]
+    scores = ((np.nan_to_num(shift) / detector.later.width) + noise).clip(-CLIP, CLIP)
     mean, variance = scores.mean(0).cumsum(0), scores.var(0).cumsum(0)
     limits = theoretical_limit(rate, clock.per_year) * detector.margins(rate, clock)
     needed = (limits / SHIFTS)[:, None] + np.outer(SHIFTS / 2, np.arange(1, HORIZON + 1))

@@ -75,7 +75,9 @@ class PCA(BlockNormalizer):
             most = max(1, min(HIGHEST_RANK, (points - 1) // 2, epochs // 6))
             y, noise, _ = _refined(y, reference, noise, most, most, rounds=3)
             errors = np.asarray(rank_errors(np.asarray(y) / noise, reference.mask, most))
-            rank = int(np.argmin(errors + max(WORTHWHILE, 1.5 / epochs) * np.arange(most + 1)))
+            # Chance gains more on a short record, and among few points a change leaks more to neighbours.
+            worthwhile = max(WORTHWHILE, 1.5 / epochs, 0.6 / points)
+            rank = int(np.argmin(errors + worthwhile * np.arange(most + 1)))
         else:
             most = rank = min(rank, points, epochs)
         if rank == 0:

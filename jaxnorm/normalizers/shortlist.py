@@ -155,8 +155,13 @@ def _ranked(
     candidates: list[Candidate], evidence: dict[Candidate, np.ndarray]
 ) -> tuple[list[Candidate], np.ndarray]:
     prior = np.exp(-PENALTY * np.array([cost(candidate) for candidate in candidates]))
-    shares = prevalence(np.stack([evidence[candidate] for candidate in candidates]), prior)
-    order = np.argsort(-shares.round(9), kind="stable")
+    table = np.stack([evidence[candidate] for candidate in candidates])
+    shares = prevalence(table, prior)
+    # By how many points each would serve, in logs, so that those far behind still have an order.
+    posterior = np.log(shares)[:, None] + table - table.max(0)
+    posterior -= np.log(np.exp(posterior).sum(0))
+    best = posterior.max(1)
+    order = np.argsort(-(best + np.log(np.exp(posterior - best[:, None]).sum(1))).round(6), kind="stable")
     return [candidates[place] for place in order], shares[order]
 
 

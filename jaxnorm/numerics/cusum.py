@@ -12,7 +12,9 @@ from jaxnorm.numerics.kalman import Belief, Epoch, Noise, first_belief, forecast
 # Each CUSUM is the likelihood ratio for a shift of this many standard deviations, up or down.
 SHIFTS = np.array([0.3, 0.7, 1.6])
 # No one epoch counts for more than this, so that a spike alone raises no alarm.
-CLIP = 3.5
+CLIP = 3.0
+# The filter takes in at most this much of a surprise, so that it is slow to accept a large step as normal.
+BELIEVED = 2.0
 # The replay of the baseline keeps the highest values in this many stretches of it.
 SEGMENTS = 10
 
@@ -20,8 +22,7 @@ SEGMENTS = 10
 class Tuning(NamedTuple):
     """The chart's settings at each epoch."""
 
-    freedom: Array  # of the Student's t that the surprises follow
-    width: Array  # its scale
+    width: Array  # the standard deviation to expect of the surprises
     adaptation: Array  # how fast the noise level is taken to change, per epoch
     limits: Array  # (epochs, shifts)
 
@@ -32,13 +33,6 @@ class Chart(NamedTuple):
     statistic: Array  # the highest CUSUM over its limit; an alarm where above 1
     surprise: Array  # in standard deviations
     variance: Array  # the noise level, relative to the baseline's
-
-
-def normal_score(surprise: Array, freedom: Array) -> Array:
-    """Nearly the Gaussian value with the same tail probability as a Student's t (Wallace 1959)."""
-    xp = np if isinstance(surprise, np.ndarray) else jnp
-    size = xp.sqrt(freedom * xp.log1p(surprise**2 / freedom)) * (8 * freedom + 1) / (8 * freedom + 3)
-    return xp.sign(surprise) * xp.minimum(size, CLIP)
 
 
 @jax.jit
@@ -58,18 +52,21 @@ def run_chart(
         seen = forecast(belief, noise, epoch, observed)
         sharpness = jnp.sqrt(seen.precision / variance)
         surprise = seen.surprise * sharpness
-        score = normal_score(surprise / tuning.width, tuning.freedom)
+        score = jnp.clip(surprise / tuning.width, -CLIP, CLIP)
         informed = seen.precision > 1e-3
         sums = jnp.maximum(sums + informed * shifts * (score - shifts / 2), 0) * watch
         statistic = (sums / jnp.tile(tuning.limits, 2)[:, None]).max(0)
-        believed: Belief = update(seen, seen.surprise * jnp.minimum(1, CLIP / (jnp.abs(surprise) + 1e-30)))
+        believed: Belief = update(
+            seen, seen.surprise * jnp.minimum(1, BELIEVED / (jnp.abs(surprise) + 1e-30))
+        )
         believed = forget_level(believed, statistic > 1, epoch.time, trend_variance)
         # Differences between surprises show the noise level but not a shift, which must not hide itself.
         # A quiet spell may end at any time, so the level never falls below the baseline's.
-        jitter = (score - previous) ** 2 / 2
+        clipped = jnp.clip(surprise, -CLIP, CLIP)
+        jitter = (clipped - previous) ** 2 / 2
         level = jnp.maximum(variance * (1 + informed * tuning.adaptation * (jitter - 1)), 1)
         peaks = peaks.at[part].set(jnp.maximum(peaks[part], sums))
-        carry = believed, sums * (statistic <= 1), level, jnp.where(informed, score, previous), peaks
+        carry = believed, sums * (statistic <= 1), level, jnp.where(informed, clipped, previous), peaks
         return carry, Chart(statistic, jnp.where(informed, surprise, jnp.nan), variance)
 
     sums = jnp.zeros((len(shifts), *shape))

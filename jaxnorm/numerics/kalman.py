@@ -1,7 +1,7 @@
 """The Kalman filter behind the detector, run across points.
 
 A healthy residual is a level that may wander, a steady trend, coloured and white noise, and two errors of
-the environmental model: in its gain, and one that comes and goes. All are in units of the point's noise.
+the environmental model: in its gain, and beyond the baseline's range. All are in units of the point's noise.
 """
 
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class Epoch(NamedTuple):
     step: Array  # since the epoch before, in typical intervals
     time: Array  # in lengths of the baseline, from its middle
     gain: Array  # the standardized environmental part
-    error: Array  # the standard deviation of its passing error
+    error: Array  # the standard deviation of its error beyond the baseline's range
     lasting: Array  # the share of that error which is left from the epoch before
     doubt: Array  # further white variance
 
