@@ -25,8 +25,8 @@ class Space(NamedTuple):
 
 
 SPACES = {
-    # Near 0.6 standard deviations the tube is at its most efficient on Gaussian noise.
-    "grid": Space((3.0, 0.3, 30.0), (0.6,), (2,), 6.0),
+    # On Gaussian noise the fit is at its most efficient with a tube a little under one standard deviation.
+    "grid": Space((3.0, 0.3, 30.0), (0.75,), (2,), 6.0),
     "bayesian": Space((1.0, 0.03, 0.1, 0.3, 3.0, 10.0, 30.0, 100.0), (0.6, 0.1, 0.3, 1.0), (2, 3), 0.0),
 }
 

@@ -19,13 +19,14 @@ STEPS = jn.DAE().steps
 
 
 def scikit_learn(y: np.ndarray, trained: int, widths: np.ndarray) -> float:
-    """The RMSE of one network, which stops by scikit-learn's own rule or after as many steps as ours."""
+    """One network's RMSE. It stops when it no longer improves, or after as many passes as we take steps."""
     layers = (widths[0], widths[1], widths[0])
     network = MLPRegressor(
         hidden_layer_sizes=layers,
         activation="tanh",
         learning_rate_init=LEARNING_RATE,
         max_iter=STEPS,
+        tol=1e-5,  # at the default it stops with three times our error
         random_state=0,
     )
     with warnings.catch_warnings(action="ignore"):
@@ -38,7 +39,9 @@ def pytorch(y: np.ndarray, trained: int) -> np.ndarray:
 
     torch.set_num_threads(CORES)
     starts = initial(WIDTHS, (20, 10), y.shape[1], np.random.default_rng(0))
-    parameters = [torch.tensor(array, requires_grad=True) for array in starts.values()]
+    parameters = [
+        torch.tensor(array, requires_grad=True) for name, array in starts.items() if name != "drift"
+    ]
     data = torch.tensor(y.T, dtype=torch.float32)
 
     def loss(network: list[torch.Tensor], x: torch.Tensor) -> torch.Tensor:
