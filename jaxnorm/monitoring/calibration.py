@@ -13,7 +13,7 @@ from jaxnorm.numerics.cusum import CLIP, SEGMENTS, SHIFTS, Chart, Tuning, run_ch
 # Siegmund's approximation: on independent Gaussian scores, a two-sided CUSUM passes a limit h at
 # EXCURSIONS * exp(-h) of the epochs. The CUSUMs often pass theirs together, which OVERLAP allows for.
 EXCURSIONS = SHIFTS**2 * np.exp(-1.166 * SHIFTS)
-OVERLAP = 0.85
+OVERLAP = 0.7
 ADAPTATIONS = (0.0, 0.01, 0.03)
 TUNING_VALUES = 100_000
 # The limits rest on at least this many of the replay's highest peaks.
@@ -67,6 +67,8 @@ class Calibration(NamedTuple):
         margins = np.maximum(1, (seen + 1) / (np.maximum(predicted, 0) + 1))
         # Where the replay is long enough to count the alarms of all CUSUMs together, it has the last word.
         if (allowed := min(int(OVERLAP * expected.sum()), count // 2)) >= PEAKS:
+            # A CUSUM that passing bursts trip gets less of the rate, and those that keep to theory get more.
+            margins **= 1.5
             margins *= np.sort((self.peaks / margins[:, None]).max(0))[-allowed] / theory
         return np.maximum(margins, 1)
 

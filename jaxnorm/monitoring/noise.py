@@ -29,7 +29,7 @@ def _slowness(share: np.ndarray, memory: np.ndarray, walk: np.ndarray) -> np.nda
 _MODELS = _MODELS[np.argsort(_slowness(*_MODELS.T))]
 MODELS = Noise(1 - _MODELS[:, 0] + 1e-6, *_MODELS.T)
 # Noise that is slower than thought causes false alarms, so take this quantile of what the data allow.
-CAUTION = 0.7
+CAUTION = 0.6
 # Readings that are hours apart share their weather, and no baseline holds every storm. Their noise is taken
 # to be at least as slow as this model, whatever the baseline shows.
 DENSE_DAYS = 0.25

@@ -13,6 +13,8 @@ from jaxnorm.numerics.kalman import Belief, Epoch, Noise, first_belief, forecast
 SHIFTS = np.array([0.3, 0.7, 1.6])
 # No one epoch counts for more than this, so that a spike alone raises no alarm.
 CLIP = 3.0
+# A quiet spell may end at any time, so the noise variance never falls below this share of the baseline's.
+QUIETEST = 0.9
 # The filter takes in at most this much of a surprise, so that it is slow to accept a large step as normal.
 BELIEVED = 2.0
 # The replay of the baseline keeps the highest values in this many stretches of it.
@@ -61,10 +63,9 @@ def run_chart(
         )
         believed = forget_level(believed, statistic > 1, epoch.time, trend_variance)
         # Differences between surprises show the noise level but not a shift, which must not hide itself.
-        # A quiet spell may end at any time, so the level never falls below the baseline's.
         clipped = jnp.clip(surprise, -CLIP, CLIP)
         jitter = (clipped - previous) ** 2 / 2
-        level = jnp.maximum(variance * (1 + informed * tuning.adaptation * (jitter - 1)), 1)
+        level = jnp.maximum(variance * (1 + informed * tuning.adaptation * (jitter - 1)), QUIETEST)
         peaks = peaks.at[part].set(jnp.maximum(peaks[part], sums))
         carry = believed, sums * (statistic <= 1), level, jnp.where(informed, clipped, previous), peaks
         return carry, Chart(statistic, jnp.where(informed, surprise, jnp.nan), variance)

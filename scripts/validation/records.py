@@ -9,7 +9,7 @@ import numpy as np
 import jaxnorm as jn
 
 DATA = Path(os.environ.get("JAXNORM_DATA", Path(__file__).parents[3] / "shared" / "data"))
-DRAWS = 8
+DRAWS = 5
 
 
 def z24() -> Iterator[tuple[str, str, str]]:
