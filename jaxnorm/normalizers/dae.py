@@ -111,7 +111,10 @@ class DAE(BlockNormalizer):
             # networks that are kept get no drift, or they would learn to read the date from it.
             drift = grid.networks["drift"][ranking[:TREND_VOTERS], :, 0].mean(0)
             front = front._replace(steady=front.steady + np.outer([0, 1 / time.std()], drift @ front.decoder))
-            examples = examples_for(front, time, reference, leave_out, drift=False)
+            examples = examples_for(front, time, reference, leave_out, drift=True)
+            examples = examples._replace(
+                time=jax.device_put(np.zeros_like(examples.time))
+            )  # same compiled code
         folds = train_folds(examples, grid, ranking[0], self.steps * (LONGER if leave_out else 1), self.seed)
         networks = folds if leave_out else {name: array[ranking[:1]] for name, array in grid.networks.items()}
         heldout = outputs(folds, front.decoder, examples.inputs, np.eye(FOLDS)[:, fold_numbers(len(time))])

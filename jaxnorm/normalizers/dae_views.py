@@ -42,6 +42,8 @@ def front_for(linear: Arrays, time: np.ndarray, reference: Block, leave_out: boo
     front = Front(linear["steady"], linear["mean_time"], linear["noise"], loadings, None, None)
     if points <= (CHANNELS if leave_out else PUBLISHED_CHANNELS):
         spread = np.sqrt(np.mean(np.asarray(_detrended(front, time, reference)) ** 2, 0) + 1e-20)
+        if not leave_out:
+            spread *= 3  # to about ±1, where tanh is straight enough to copy unseen extremes too
         return front._replace(encoder=np.diag(1 / spread), decoder=np.diag(spread))
     lengths = np.linalg.norm(loadings / noise, axis=0)
     axes = loadings / noise / np.maximum(lengths, 1e-20) * np.where(loadings[0] < 0, -1, 1)
@@ -58,7 +60,7 @@ def examples_for(front: Front, time: np.ndarray, reference: Block, leave_out: bo
     targets, weights = (
         (y @ front.encoder, mask) if channels == points else (inputs.mean(0), inputs[0] * 0 + 1)
     )
-    elapsed = np.outer((time - front.mean_time) / time.std(), drift & inputs.any((0, 1)))
+    elapsed = np.outer((time - front.mean_time) / time.std(), inputs.any((0, 1))) if drift else None
     noise = np.sum((front.noise[:, None] * front.encoder) ** 2) / (np.sum(targets**2) / epochs + 1e-9)
     # Points count equally, except that the published error is in the data's own units.
     scale = np.ones(points) if leave_out else np.asarray(reference.scale)

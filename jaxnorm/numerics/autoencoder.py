@@ -54,7 +54,7 @@ class Examples(NamedTuple):
     """What networks learn from. Each view of the epochs hides some points, and is scored on those."""
 
     inputs: Array  # (views, epochs, channels)
-    time: Array  # (epochs, channels) standardized; zero for channels that may not drift
+    time: Array  # (epochs, channels) standardized, zero for channels that may not drift; None without trends
     stiffness: Array  # the penalty on the squared drift
     targets: Array  # (epochs, channels) for training
     weights: Array  # (epochs, channels)
@@ -83,9 +83,9 @@ def reconstruct(parameters: Arrays, x: Array, product: Callable[..., Array] = jn
     return Autoencoder(mapping, code, product).apply({"params": parameters}, x)
 
 
-def _with_drift(parameters: Arrays, x: Array, time: Array) -> Array:
+def _with_drift(parameters: Arrays, x: Array, time: Array | None, epochs: Array) -> Array:
     """The output when a steady drift of each channel goes round the network rather than through it."""
-    drift = parameters["drift"] * time
+    drift = 0 if time is None else parameters["drift"] * time[epochs].T
     return reconstruct(parameters, x - drift, _training_product) + drift
 
 
@@ -94,8 +94,8 @@ def errors(parameters: Arrays, examples: Examples, epochs: Array) -> Array:
     """Each network's mean squared error on the scored points at some epochs, among which -1 is none."""
     inputs = examples.inputs[:, epochs]
     values, observed = examples.values[:, epochs], examples.observed[:, epochs] * (epochs >= 0)[:, None]
-    x, time = inputs.reshape(-1, inputs.shape[-1]).T, jnp.tile(examples.time[epochs].T, len(inputs))
-    outputs = jax.vmap(_with_drift, (0, None, None))(parameters, x, time)
+    x, at = inputs.reshape(-1, inputs.shape[-1]).T, jnp.tile(epochs, len(inputs))
+    outputs = jax.vmap(_with_drift, (0, None, None, None))(parameters, x, examples.time, at)
     found = jnp.einsum(
         "ncve,vsc->nves", outputs.reshape(*outputs.shape[:2], *inputs.shape[:2]), examples.readers
     )
@@ -122,7 +122,7 @@ def train(
 
     def loss(network: Arrays, rows: Array) -> Array:
         x, at = examples.inputs.reshape(-1, channels)[rows].T, rows % epochs
-        misfit = (_with_drift(network, x, examples.time[at].T) - examples.targets[at].T) ** 2
+        misfit = (_with_drift(network, x, examples.time, at) - examples.targets[at].T) ** 2
         return (misfit * examples.weights[at].T).mean() + examples.stiffness * (network["drift"] ** 2).mean()
 
     def descend(step: Array, carry: tuple[Arrays, Any]) -> tuple[Arrays, Any]:
