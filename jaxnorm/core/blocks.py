@@ -65,11 +65,18 @@ def in_parallel(function: Callable[[Item], Outcome], items: Sequence[Item]) -> I
 
 
 def block_width(epochs: int, points: int, requested: int | None = None) -> int:
-    """Points per block: a power of two, so that few shapes are ever compiled."""
+    """Points per block: 8, 32, 128 and so on up to the budget, so that few shapes are ever compiled."""
     if requested is None:
         budget = CPU_BLOCK_VALUES if jax.default_backend() == "cpu" else GPU_BLOCK_VALUES
         requested = max(SMALLEST_BLOCK, 1 << max(budget // epochs, 1).bit_length() - 1)
-    return max(2, min(requested, max(SMALLEST_BLOCK, 1 << (points - 1).bit_length())))
+    return max(2, min(requested, max(SMALLEST_BLOCK, 1 << ((points - 1).bit_length() | 1))))
+
+
+def filter_width(epochs: int, points: int) -> int:
+    """Points per block for a recursion over epochs, where each step has a fixed cost and little state."""
+    if points > 400:
+        return max(block_width(2 * epochs, points), min(64, block_width(epochs // 16, points)))
+    return 64 if epochs <= 1024 else block_width(epochs // 16, points)
 
 
 def map_blocks(function: Callable[[Any], Any], tree: Any, width: int) -> Any:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnorm.core.blocks import block_width, map_blocks, take_points
+from jaxnorm.core.blocks import filter_width, map_blocks, take_points
 from jaxnorm.monitoring.noise import noise_of
 from jaxnorm.monitoring.residuals import Clock, Residuals
 from jaxnorm.numerics.arrays import Array, Arrays
@@ -105,9 +105,7 @@ def chart(replay: Replay, sigma: np.ndarray, tuning: Tuning) -> tuple[Chart, np.
             noise, own.for_filter(clock, scale), epoch >= start, segment, tuning, clock.trend_variance
         )
 
-    return map_blocks(
-        run, (noise_of(state), residuals, sigma), min(block_width(*residuals.values.shape), 256)
-    )
+    return map_blocks(run, (noise_of(state), residuals, sigma), filter_width(*residuals.values.shape))
 
 
 def theoretical_limit(rate: float, per_year: Array) -> Array:

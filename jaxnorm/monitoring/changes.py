@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnorm.core.blocks import block_width, map_blocks, put_points, take_points
+from jaxnorm.core.blocks import filter_width, map_blocks, put_points, take_points
 from jaxnorm.monitoring.noise import NoisePrior, noise_of
 from jaxnorm.monitoring.residuals import Clock, Residuals, without_spikes
 from jaxnorm.numerics.arrays import Arrays
@@ -56,7 +56,7 @@ def describe_alarms(
     epochs, follows = len(clock.time), np.append(False, point[1:] == point[:-1])
     first = np.where(follows, np.roll(detected, 1) + 1, start)
     length = min(epochs, WINDOW)
-    width = min(block_width(length, len(point)), 256)
+    width = filter_width(length, len(point))
     onset = np.maximum(detected - 1, first)
 
     def locate(alarm: np.ndarray) -> Changes:
@@ -133,7 +133,7 @@ def _place_last(changes: Changes, residuals: Residuals, state: Arrays, clock: Cl
         allowed = (epoch >= 2) & (epoch < len(epoch) - 2) & ~restart
         return _likeliest(filtered, noise, clock, restart, allowed)
 
-    width = min(block_width(*residuals.values.shape), 256)
+    width = filter_width(*residuals.values.shape)
     for whole, last in zip(
         changes, map_blocks(locate, (residuals, state, changes.onset[:-1]), width), strict=True
     ):

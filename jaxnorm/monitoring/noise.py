@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnorm.core.blocks import block_width, map_blocks
+from jaxnorm.core.blocks import filter_width, map_blocks
 from jaxnorm.monitoring.residuals import Clock, without_spikes
 from jaxnorm.numerics.arrays import Array, Arrays
 from jaxnorm.numerics.kalman import Noise, noise_evidence
@@ -77,7 +77,7 @@ def _evidence(residuals: np.ndarray, clock: Clock) -> tuple[np.ndarray, np.ndarr
             observed = observed[:, :1]
         return noise_evidence(MODELS, without_spikes(values), observed, clock.step, clock.time)
 
-    evidence, sigmas = map_blocks(weigh, residuals[: clock.fitted], min(block_width(*residuals.shape), 256))
+    evidence, sigmas = map_blocks(weigh, residuals[: clock.fitted], filter_width(*residuals.shape))
     evidence[: DENSE_MODEL * (clock.interval_days < DENSE_DAYS)] = -np.inf
     return evidence, sigmas
 

@@ -2,13 +2,16 @@
 
 A healthy residual is a level that may wander, a steady trend, coloured and white noise, and two errors of
 the environmental model: in its gain, and beyond the baseline's range. All are in units of the point's noise.
+
+Vectors and matrices over the state are Python lists of arrays over points, which XLA turns into plain loops.
 """
 
+from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jaxnorm.numerics.arrays import Array
 
@@ -36,62 +39,64 @@ class Epoch(NamedTuple):
     doubt: Array  # further white variance
 
 
+Vector = list[Array]
+Symmetric = list[Vector]  # its lower triangle
+
+
 class Belief(NamedTuple):
     """Of the state: level, trend, coloured noise, and perhaps the two errors."""
 
-    mean: Array  # (state, ...)
-    covariance: Array  # (state, state, ...)
+    mean: Vector
+    covariance: Symmetric
 
 
 class Forecast(NamedTuple):
     """One epoch as the filter saw it coming."""
 
     belief: Belief
-    decay: Array  # (state, ...)
-    rows: Array  # (state, ...) how the state adds up to the residual
-    link: Array  # covariance of the state with the residual
+    kept: Array  # of the coloured noise, from the epoch before
+    link: Vector  # covariance of the state with the residual
     surprise: Array  # zero in gaps
     precision: Array  # of the surprise; zero in gaps
 
 
 def first_belief(noise: Noise, states: int, mean_shape: tuple, covariance_shape: tuple) -> Belief:
     """Before any data."""
-    variances = [UNKNOWN, UNKNOWN, noise.coloured, 100.0, 1.0][:states]
-    return Belief(jnp.zeros((states, *mean_shape)), _diagonal(_stack(variances, covariance_shape)))
+    variances = [UNKNOWN, UNKNOWN, noise.coloured, 100.0, 1.0]
+    covariance = _symmetric(
+        states, lambda i, j: jnp.broadcast_to(variances[i] if i == j else 0.0, covariance_shape)
+    )
+    return Belief([jnp.zeros(mean_shape)] * states, covariance)
 
 
 def forecast(belief: Belief, noise: Noise, epoch: Epoch, observed: Array) -> Forecast:
     """Move the belief on to an epoch, and compare it with the residual there."""
-    states, shape = len(belief.mean), belief.covariance.shape[2:]
     kept = jnp.exp(-epoch.step / noise.memory)
-    decay = _stack([1.0, 1.0, kept, 1.0, epoch.lasting][:states], shape)
-    fresh = _stack(
-        [noise.walk * epoch.step, 0.0, noise.coloured * (1 - kept**2), 0.0, 1 - epoch.lasting**2][:states],
-        shape,
-    )
-    rows = _stack([1.0, epoch.time, 1.0, epoch.gain, epoch.error][:states], shape)
-    mean, covariance = belief.mean * decay, belief.covariance * decay[:, None] * decay + _diagonal(fresh)
-    link = _dot(covariance, rows)
+    mean, covariance = _decayed(*belief, kept, epoch)
+    fresh = {0: noise.walk * epoch.step, 2: noise.coloured * (1 - kept * kept), 4: 1 - epoch.lasting**2}
+    for state in fresh.keys() & range(len(mean)):
+        covariance[state][state] += fresh[state]
+    rows = _rows(epoch)
+    link = _apply(covariance, rows)
     precision = observed / (_dot(link, rows) + noise.white + epoch.doubt)
     surprise = jnp.where(observed, epoch.residual - _dot(mean, rows), 0)
-    return Forecast(Belief(mean, covariance), decay, rows, link, surprise, precision)
+    return Forecast(Belief(mean, covariance), kept, link, surprise, precision)
 
 
 def update(seen: Forecast, surprise: Array) -> Belief:
     """The belief after a surprise, which the caller may have clipped."""
-    weight = seen.link * seen.precision
-    # Written so that the covariance stays exactly symmetric.
-    learned = seen.link[:, None] * seen.link * seen.precision
-    return Belief(seen.belief.mean + weight * surprise, seen.belief.covariance - learned)
+    (mean, covariance), weight = seen.belief, [link * seen.precision for link in seen.link]
+    return Belief(
+        [state + own * surprise for state, own in zip(mean, weight, strict=True)],
+        _symmetric(len(mean), lambda i, j: covariance[i][j] - weight[i] * seen.link[j]),
+    )
 
 
 def forget_level(belief: Belief, where: Array, time: Array, trend_variance: Array) -> Belief:
     """After a change: the level is unknown, and the trend may have changed too."""
-    shape, states = belief.covariance.shape[2:], len(belief.mean)
-    level = _stack([UNKNOWN * where, *[0.0] * (states - 1)], shape)
-    turn = _stack([-time, 1.0, *[0.0] * (states - 2)], shape)
-    added = _diagonal(level) + turn[:, None] * turn * (trend_variance * where)
-    return Belief(belief.mean, belief.covariance + added)
+    ([level], [both, trend], *rest), turn = belief.covariance, trend_variance * where
+    level += UNKNOWN * where + turn * time**2
+    return Belief(belief.mean, [[level], [both - turn * time, trend + turn], *rest])
 
 
 @jax.jit
@@ -141,20 +146,26 @@ def likeliest_change(
         seen = forecast(belief, noise, epoch, ~jnp.isnan(epoch.residual))
         return update(seen, seen.surprise), seen[1:]
 
-    def backward(carry: tuple[Array, Array], row: tuple[Array, ...]) -> tuple[tuple[Array, Array], Array]:
-        (score, information), (decay, rows, link, surprise, precision) = carry, row
-        weight = link * precision
-        pull = _dot(information, weight)
-        score = score + rows * (surprise * precision - _dot(weight, score))
-        cross = rows[:, None] * pull + pull[:, None] * rows
-        information = information - cross + rows[:, None] * rows * (precision + _dot(pull, weight))
-        time = rows[1]
-        turning = information[1, 1] - 2 * time * information[0, 1] + time**2 * information[0, 0]
-        found = jnp.stack([score[0], score[1] - time * score[0], information[0, 0], turning])
-        return (score * decay, information * decay[:, None] * decay), found
+    def backward(carry: tuple[Vector, Symmetric], row: tuple[Epoch, tuple]) -> tuple[tuple, Array]:
+        (score, before), (epoch, (kept, link, surprise, precision)) = carry, row
+        rows, weight = _rows(epoch), [own * precision for own in link]
+        pull, news = _apply(before, weight), surprise * precision - _dot(weight, score)
+        half = (precision + _dot(pull, weight)) / 2
+        score = [own + _times(news, row) for own, row in zip(score, rows, strict=True)]
+        pull = [own - _times(half, row) for own, row in zip(pull, rows, strict=True)]
+        information = _symmetric(
+            5, lambda i, j: before[i][j] - _times(pull[i], rows[j]) - _times(pull[j], rows[i])
+        )
+        ([level], [both, trend], *_), time = information, epoch.time
+        found = jnp.stack(
+            [score[0], score[1] - time * score[0], level, trend - time * (2 * both - time * level)]
+        )
+        return _decayed(score, information, kept, epoch), found
 
-    rows = jax.lax.scan(forward, first_belief(noise, 5, shape, shape), (epochs, restart))[1]
-    found = jax.lax.scan(backward, (jnp.zeros((5, *shape)), jnp.zeros((5, 5, *shape))), rows, reverse=True)[1]
+    start = first_belief(noise, 5, shape, shape)
+    rows = jax.lax.scan(forward, start, (epochs, restart))[1]
+    nothing = start.mean, _symmetric(5, lambda i, j: start.mean[0])
+    found = jax.lax.scan(backward, nothing, (epochs, rows), reverse=True)[1]
     score, information = found[:, :2], jnp.maximum(found[:, 2:], 1e-9)
     usable = (allowed & ~jnp.isnan(epochs.residual))[:, None]
     onset = jnp.where(usable, score**2 / information, -1).argmax(0)
@@ -162,20 +173,31 @@ def likeliest_change(
     return onset, score / information, score / jnp.sqrt(information)
 
 
-def _stack(entries: list, shape: tuple) -> Array:
-    place = np.arange(len(entries)).reshape(-1, *[1] * len(shape))
-    constants = np.reshape([entry if isinstance(entry, float) else 0.0 for entry in entries], place.shape)
-    stacked = jnp.broadcast_to(constants, (len(entries), *shape))
-    for number, entry in enumerate(entries):
-        if not isinstance(entry, float):
-            stacked = stacked + (place == number) * 1.0 * entry
-    return stacked
+def _rows(epoch: Epoch) -> Vector:
+    """How the state adds up to the residual. None stands for 1."""
+    return [None, epoch.time, None, epoch.gain, epoch.error]
 
 
-def _diagonal(entries: Array) -> Array:
-    return entries * np.eye(len(entries)).reshape(len(entries), len(entries), *[1] * (entries.ndim - 1))
+def _decayed(vector: Vector, matrix: Symmetric, kept: Array, epoch: Epoch) -> tuple[Vector, Symmetric]:
+    decay = [None, None, kept, None, epoch.lasting]
+    return (
+        [_times(own, factor) for own, factor in zip(vector, decay, strict=False)],
+        _symmetric(len(vector), lambda i, j: _times(_times(matrix[i][j], decay[i]), decay[j])),
+    )
 
 
-def _dot(left: Array, right: Array) -> Array:
-    """Sum over the state, which is the first axis of both."""
-    return (left * right.reshape(len(right), *[1] * (left.ndim - right.ndim), *right.shape[1:])).sum(0)
+def _symmetric(size: int, entry: Callable[[int, int], Array]) -> Symmetric:
+    return [[entry(i, j) for j in range(i + 1)] for i in range(size)]
+
+
+def _apply(matrix: Symmetric, vector: Vector) -> Vector:
+    size = len(matrix)
+    return [_dot([matrix[max(i, j)][min(i, j)] for j in range(size)], vector) for i in range(size)]
+
+
+def _dot(left: Vector, right: Vector) -> Array:
+    return reduce(jnp.add, map(_times, left, right))
+
+
+def _times(array: Array, factor: Array) -> Array:
+    return array if factor is None else array * factor
