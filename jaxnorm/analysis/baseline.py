@@ -116,7 +116,7 @@ class Remover:
 
     def after_drivers(self, auto: States, values: np.ndarray) -> Residuals:
         """What the drivers alone leave."""
-        part = self.auto.predictors[0](auto[0], np.nan_to_num(values, posinf=0, neginf=0))
+        part = self.auto.predictors[0](auto[0], values)
         return Residuals(values - part, part, np.zeros((1, values.shape[1])))
 
     def after_auto(self, auto: States, values: np.ndarray) -> Residuals:

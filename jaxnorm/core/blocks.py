@@ -104,13 +104,20 @@ def map_blocks(function: Callable[[Any], Any], tree: Any, width: int) -> Any:
 
 def take_points(tree: Any, which: Any) -> Any:
     """The chosen points of every array in `tree`."""
-    return jax.tree.map(lambda array: array[..., which], tree)
+    return jax.tree.map(lambda array: _take(array, which), tree)
 
 
 def put_points(tree: Any, which: Any, some: Any) -> None:
     """Overwrite the chosen points of every array in `tree`."""
     for whole, part in zip(jax.tree.leaves(tree), jax.tree.leaves(some), strict=True):
         whole[..., which] = part
+
+
+def _take(array: np.ndarray, which: Any) -> np.ndarray:
+    # Plain indexing would return the points first in memory, which makes all later work on them slow.
+    return (
+        array[..., which] if isinstance(which, slice) else array.take(np.arange(array.shape[-1])[which], -1)
+    )
 
 
 def _cut(array: np.ndarray, start: int, count: int, width: int) -> np.ndarray:

@@ -1,11 +1,12 @@
 """When a change began, whether it is a step or a drift, and how large it is."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxnorm.core.blocks import filter_width, map_blocks, put_points, take_points
+from jaxnorm.core.blocks import block_width, filter_width, map_blocks, put_points, take_points
 from jaxnorm.monitoring.noise import NoisePrior, noise_of
 from jaxnorm.monitoring.residuals import Clock, Residuals, without_spikes
 from jaxnorm.numerics.arrays import Arrays
@@ -15,6 +16,8 @@ from jaxnorm.numerics.kalman import Epoch, likeliest_change
 WINDOW = 4096
 # The search of a whole record keeps at most this many changes of a point out of its fit.
 MOST_CHANGES = 3
+# On a shorter record the seasons can mask a step from a rough look, so every point gets a close one.
+GLANCE_EPOCHS = 150
 YOUNGEST_DRIFT = 6  # epochs
 
 
@@ -91,7 +94,16 @@ def search_record(
     epochs, points = residuals.values.shape
     found = Changes.blank(MOST_CHANGES, points)
     clear = np.sqrt(2 * np.log(epochs) + 12)
-    active, healthy = np.arange(points), residuals.values
+    active = np.arange(points)
+    if epochs >= GLANCE_EPOCHS:
+        glance = partial(_rough_score, clock.time)
+        active = np.flatnonzero(
+            map_blocks(glance, residuals.values, block_width(epochs, points)) > 0.65 * clear
+        )
+    if not len(active):
+        return found
+    residuals = take_points(residuals, active)
+    healthy = residuals.values
     for number in range(MOST_CHANGES):
         trial = take_points(Changes(*(array[: number + 1] for array in found)), active)
         for limit in (clear - 1.3, clear):
@@ -119,6 +131,23 @@ def sizes_in(residuals: Residuals, shapes: np.ndarray, clock: Clock) -> np.ndarr
     design = np.stack([(column * observed).T for column in columns], axis=1)
     gram = design @ design.transpose(0, 2, 1) + 1e-8 * np.eye(len(columns))
     return np.linalg.solve(gram, design @ np.nan_to_num(residuals.values).T[..., None])[:, 3:, 0].T
+
+
+def _rough_score(time: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The z score of each point's clearest step, cheaply: it only has to rule out most healthy points."""
+    observed = ~np.isnan(values)
+    values = np.where(observed, values, 0)
+    weight = (observed[:, :1] if observed.all() else observed) * 1.0
+    count = np.maximum(weight.sum(0), 1)
+    time = (time[:, None] - time @ weight / count) * weight
+    spread = (time**2).sum(0) + 1e-30
+    left = values - weight * (values.sum(0) / count) - time * ((time * values).sum(0) / spread)
+    before = weight.cumsum(0)
+    information = np.maximum(before * (1 - before / count) - time.cumsum(0) ** 2 / spread, 0.5)
+    # Differences over one and two epochs give the noise and its memory, whatever the steps.
+    one, two = (((left[lag:] - left[:-lag]) ** 2).sum(0) / count + 1e-30 for lag in (1, 2))
+    rho = (two / one - 1).clip(0, 0.6)
+    return np.sqrt((left.cumsum(0) ** 2 / information).max(0) * 2 * (1 - rho) ** 2 / (one * (1 + rho)))
 
 
 def _place_last(changes: Changes, residuals: Residuals, state: Arrays, clock: Clock) -> None:

@@ -97,10 +97,15 @@ def without_spikes(values: np.ndarray) -> np.ndarray:
     """Single epochs far from both their neighbours, such as unwrapping errors, pulled in. Steps stay."""
     jump = np.diff(values, axis=0)
     size = np.abs(jump)
-    known = np.maximum((size >= 0).sum(0), 1)
     # The mean jump is 1.13 standard deviations of white noise.
-    limit = 3.1 * np.nansum(size, 0) / known
-    epoch, point = np.nonzero((size[:-1] > limit) & (size[1:] > limit) & (jump[:-1] * jump[1:] < 0))
+    total = size.sum(0)
+    limit = 3.1 * total / len(size)
+    if (gappy := np.isnan(total)).any():
+        limit[gappy] = 3.1 * np.nansum(size[:, gappy], 0) / np.maximum((size[:, gappy] >= 0).sum(0), 1)
+    large = size > limit
+    epoch, point = np.divmod(np.flatnonzero(large[:-1] & large[1:]), values.shape[1])
+    turns = jump[epoch, point] * jump[epoch + 1, point] < 0
+    epoch, point = epoch[turns], point[turns]
     cleaned = values.copy()
     excess = np.minimum(size[epoch, point], size[epoch + 1, point]) - limit[point] * 0.8
     cleaned[epoch + 1, point] -= np.sign(jump[epoch, point]) * excess
