@@ -21,7 +21,7 @@ from jaxnorm.monitoring.detector import Detector, Healthy
 from jaxnorm.monitoring.noise import NoisePrior
 from jaxnorm.monitoring.residuals import Clock, Residuals
 from jaxnorm.monitoring.shared import SharedChart, search_shared, shared_series, sizes_at_points
-from jaxnorm.normalizers.auto import Auto
+from jaxnorm.normalizers.auto import Auto, extrapolated
 from jaxnorm.normalizers.base import BlockNormalizer
 from jaxnorm.normalizers.chain import Chain, ChainFitter, ChainPredictor, States
 from jaxnorm.normalizers.pca import doubt
@@ -114,16 +114,29 @@ class Remover:
         assert isinstance(self.baseline.method, Chain)
         return self.baseline.method.predictor(self.timeline.conditions, self.sample)
 
+    @property
+    def uses_neighbours(self) -> bool:
+        """Whether the charted residuals of one point depend on the sample's values."""
+        if self.baseline.method is None:
+            return self.auto.predictors[1].design.signal is not None
+        return isinstance(self.baseline.method, Chain) and self.baseline.normalizer.uses_neighbours
+
     def after_drivers(self, auto: States, values: np.ndarray) -> Residuals:
         """What the drivers alone leave."""
-        part = self.auto.predictors[0](auto[0], values)
-        return Residuals(values - part, part, np.zeros((1, values.shape[1])))
+        first = self.auto.predictors[0]
+        part, beyond = (
+            first(auto[0], values),
+            extrapolated(first.stage.shared, auto[0], first.design, self.timeline.fitted),
+        )
+        return Residuals(
+            np.where(np.isinf(values), np.nan, values - part), part, beyond, np.zeros((1, values.shape[1]))
+        )
 
     def after_auto(self, auto: States, values: np.ndarray) -> Residuals:
         """What the drivers and the shared effects leave."""
         left, second = self.after_drivers(auto, values), self.auto.predictors[1]
         extra = PERSISTENCE * doubt(auto[1], second.design.signal, self.timeline.fitted)
-        return Residuals(second(auto[1], left.values, subtract=True), left.environmental, extra)
+        return left._replace(values=second(auto[1], left.values, subtract=True), doubt=extra)
 
     def __call__(self, fits: PointFits, values: np.ndarray, points: pd.Index) -> Residuals:
         """What the method leaves."""
@@ -188,21 +201,22 @@ class Fitting:
             cause = Status(fits.status[0]).name.lower()
             raise InputError(f"No point could be fitted ({cause}). Try a longer baseline or another method.")
         detector = Detector.learn(healthy, self._backtest(sample.columns))
+        left = fitting._healthy_residuals(fits, values, sample.columns).values
+        fits = fits._replace(noise=detector.fit(left, fits.optimism, timeline.clock))
         shared_chart = None
         hides_shared = method is not None and getattr(normalizer, "uses_neighbours", False)
         if values.shape[1] >= (2 if hides_shared else SHARED_FROM_POINTS):
             shared_chart = SharedChart.learn(
                 self.remover.shared_series(fits.auto, self.sample)[1], timeline.clock
             )
-        return fitting._with(detector=detector, shared_chart=shared_chart)
+        return fitting._with(sample_fits=fits, detector=detector, shared_chart=shared_chart)
 
     def __call__(self, values: np.ndarray, points: pd.Index) -> PointFits:
         """Fit points, given their values at every epoch."""
         slot = self.baseline.sample.get_indexer(points)
         if (slot >= 0).all():
-            fits = take_points(self.baseline.sample_fits, slot)
-        else:
-            fits = self._with_method(self.with_auto(values, slot), values, slot)
+            return take_points(self.baseline.sample_fits, slot)
+        fits = self._with_method(self.with_auto(values, slot), values, slot)
         left = self._healthy_residuals(fits, values, points).values
         return fits._replace(noise=self.baseline.detector.fit(left, fits.optimism, self.timeline.clock))
 

@@ -1,12 +1,16 @@
 """Whatever users pass as displacement and environment, as a source and a dated record."""
 
+import os
+from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from jaxnorm import io
+from jaxnorm.analysis.model import Model
 from jaxnorm.core.alignment import align, as_environment
-from jaxnorm.core.record import Record, as_record
+from jaxnorm.core.record import Record, as_record, last_moment
 from jaxnorm.errors import InputError
 
 # Rows without dates are given some, from here on.
@@ -17,7 +21,38 @@ def has_dates(displacement: Any) -> bool:
     """Whether the epochs have dates of their own."""
     if isinstance(displacement, pd.DataFrame | pd.Series):
         return not pd.api.types.is_numeric_dtype(displacement.index)
+    if isinstance(displacement, str | os.PathLike) or hasattr(displacement, "data_vars"):
+        raise InputError(
+            "The displacement is one table or variable. Read a file with read_displacement first."
+        )
     return isinstance(displacement, io.Source) or io.is_cube(displacement)
+
+
+def lacks_names(displacement: Any) -> bool:
+    """Whether the points are known by their position only."""
+    if isinstance(displacement, pd.DataFrame):
+        return isinstance(displacement.columns, pd.RangeIndex)
+    return not (has_dates(displacement) or getattr(displacement, "name", None))
+
+
+def last_healthy(until: Any, displacement: Any, source: io.Source) -> pd.Timestamp | None:
+    """The end of the baseline, from a row's number or a date in the displacement's own zone."""
+    if until is None:
+        return None
+    if isinstance(until, Integral):
+        if not 0 <= int(until) < len(source.epochs):
+            raise InputError(f"baseline_until={until} is no row of {len(source.epochs)} epochs.")
+        return source.epochs[until]
+    if not has_dates(displacement):
+        raise InputError(f"These epochs have no dates, so baseline_until is a row's number, not {until!r}.")
+    return last_moment(until, getattr(getattr(displacement, "index", None), "tz", None))
+
+
+def first_row(displacement: Any, model: Model) -> int:
+    """Where rows without dates go in a model's record: at its end, unless they begin by repeating it."""
+    record, seen = as_record(displacement), model.sample[:, 0]
+    column = record.columns.get_indexer(model.baseline.sample[:1])[0]
+    return 0 if np.array_equal(record.values[: len(seen), column], seen, equal_nan=True) else len(seen)
 
 
 def as_interval(interval: Any) -> pd.Timedelta:
@@ -26,12 +61,12 @@ def as_interval(interval: Any) -> pd.Timedelta:
         raise InputError('These epochs have no dates, so give the time between them, such as interval="12D".')
     try:
         duration = (
-            pd.Timedelta(days=interval) if isinstance(interval, int | float) else pd.Timedelta(interval)
+            pd.Timedelta(days=float(interval)) if isinstance(interval, Real) else pd.Timedelta(interval)
         )
     except ValueError as error:
         raise InputError(f'Cannot read the interval {interval!r}. Write it like "12D" or "1h".') from error
-    if not duration > pd.Timedelta(0):
-        raise InputError(f"The interval has to be positive, not {interval!r}.")
+    if not duration >= pd.Timedelta(milliseconds=1):
+        raise InputError(f'The interval needs a unit and has to be positive, like "12D", not {interval!r}.')
     return duration
 
 
@@ -51,12 +86,14 @@ def as_source(displacement: Any, interval: pd.Timedelta | None, first_row: int =
     return io.as_source(pd.DataFrame(record.values, epochs, record.columns))
 
 
-def as_weather(environment: Any, source: io.Source, dated: bool) -> Record | None:
+def as_weather(environment: Any, displacement: Any, source: io.Source) -> Record | None:
     """The environment with dates. Where either side has none, their rows go together."""
     if environment is None:
         return None
     weather = as_environment(environment)
-    if dated and weather.epochs is not None:
+    if has_dates(displacement) and weather.epochs is not None:
         return weather
     rows = Record(source.epochs.to_numpy()[:, None], None, pd.Index([]))
+    if not isinstance(displacement, io.Source):
+        rows = as_record(displacement)
     return Record(align(weather, rows), source.epochs, weather.columns, weather.original)

@@ -78,7 +78,7 @@ class Instalment:
             np.memmap(self.path, float, "r", shape=self.shape)[first : first + len(points.ids)].T
         )
         again, before = values[: len(self.seen)], points.values[self.seen]
-        changed = ~np.isnan(again) & ~np.isclose(again, before, rtol=1e-9, atol=0)
+        changed = ~np.isnan(again) & ~np.isclose(again, before, rtol=1e-6, atol=0)
         if changed.any():
             epoch, point = np.argwhere(changed)[0]
             raise InputError(

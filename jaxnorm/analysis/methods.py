@@ -16,9 +16,9 @@ def as_normalizer(method: Any) -> Any:
     """A built-in normalizer by its name, or any object that satisfies the protocol."""
     if isinstance(method, str) and (name := method.strip().lower()) in METHODS:
         return getattr(import_module(f"jaxnorm.normalizers.{name}"), METHODS[name])()
-    if isinstance(method, type) or not hasattr(method, "fit"):
+    if isinstance(method, type) or not hasattr(method, "fit") or hasattr(method, "labels"):
         raise InputError(
-            f"Unknown method {method!r}. Choose {', '.join(METHODS)}, or pass a Normalizer object."
+            f"Unknown method {method!r}. Choose {', '.join(METHODS)}, or pass a Normalizer that is not fitted yet."
         )
     return method
 

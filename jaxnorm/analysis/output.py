@@ -38,10 +38,11 @@ class Destination:
     def write_part(
         self, number: int, layout: io.Layout, epochs: pd.DatetimeIndex, points: Points, screened: Screened
     ) -> None:
-        """Write some points' series at the last `epochs`, and their rows of the points table."""
-        values = screened.normalized[len(screened.normalized) - len(epochs) :]
+        """Write some points' series over the whole record, and their rows of the points table."""
         series = self._piece("normalized", number)
-        io.write_series_piece(series, self.format, layout, epochs, points.ids, values, points.attributes)
+        io.write_series_piece(
+            series, self.format, layout, epochs, points.ids, screened.normalized, points.attributes
+        )
         io.write_table_piece(
             self._piece("points", number), self.format, layout, with_attributes(points, screened)
         )

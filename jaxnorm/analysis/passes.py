@@ -28,6 +28,7 @@ from jaxnorm.report.content import Detail, Findings
 # Rows of the points table that the report gets to see.
 SHOWN_POINTS = 20_000
 SHOWN_ALARMED = 5_000
+SILENT_EPOCHS = 10
 
 
 class Survey(NamedTuple):
@@ -136,14 +137,17 @@ class Screen:
         screened = self.screening(points)
         shelf: Shelf | None = InMemory(points) if self.keep else None
         if self.out is not None:
-            self.out.write_part(
-                number, self.layout, self.screening.timeline.epochs[self.first_new :], points, screened
-            )
+            self.out.write_part(number, self.layout, self.screening.timeline.epochs, points, screened)
             if not self.keep:
                 shelf = InFile(self.out.scratch / f"model-{number}")
                 shelf.path.write_bytes(pack(points))
         table, hashes = with_attributes(points, screened), hash_ids(points.ids)
         counts = Counter(points=len(table), missing=int(np.isnan(points.values).sum()))
+        checked = np.isfinite(screened.normalized[self.screening.timeline.watched :])
+        counts["checked"] = int(checked.sum())
+        counts["silent"] = int(((points.fits.status == 0) & ~checked[-SILENT_EPOCHS:].any(0)).sum()) * bool(
+            len(checked)
+        )
         for column in ("status", "verdict", "reason"):
             counts.update(
                 {f"{column}:{value}": int(n) for value, n in table[column].value_counts().items() if n}
@@ -190,7 +194,14 @@ def screen_all(
     ]
     model = with_screening(replace(model, shelves=shelves), screening)
     series, hashes = screening.shared_series, [digest.hashes for digest in digests]
-    years = timeline.clock.years_from(timeline.watched)
+    watched = (len(timeline.epochs) - timeline.watched) * counts["status:ok"]
+    years = timeline.clock.years_from(timeline.watched) * counts.pop("checked", 0) / max(watched, 1)
+    if silent := counts.pop("silent", 0):
+        since = timeline.epochs[max(timeline.watched, len(timeline.epochs) - SILENT_EPOCHS)]
+        notes = [
+            *notes,
+            f"{silent} of the points could not be checked since {since:%Y-%m-%d} or longer: values or drivers are missing.",
+        ]
     findings = Findings(
         layout=model.layout,
         epochs=timeline.epochs,

@@ -91,8 +91,8 @@ class Result:
         return change_posterior(series, around=row["onset"], kind=row["kind"], seed=seed)
 
     def write(self, out: str | os.PathLike, format: str = "csv") -> None:
-        """Write the tables, the report and the model to a folder, whole or not at all."""
-        model, epochs = self.model, self.findings.epochs[self._first_new :]
+        """Write the whole record's tables, the report and the model to a folder, all or nothing."""
+        model, epochs = self.model, self.findings.epochs
         io.check_format(format, model.layout, epochs)
         with destination(out, format) as folder:
             assert folder is not None

@@ -74,11 +74,8 @@ def analyze(
     built_in = isinstance(normalizer, BlockNormalizer)
     if built_in and environment is None:
         weather_for(normalizer, None)
-    if isinstance(baseline_until, int | np.integer):
-        if not 0 <= baseline_until < len(source.epochs):
-            raise InputError(f"baseline_until={baseline_until} is no row of {len(source.epochs)} epochs.")
-        baseline_until = source.epochs[baseline_until]
-    timeline = Timeline.of(source.epochs, inputs.as_weather(environment, source, dated), baseline_until)
+    weather = inputs.as_weather(environment, displacement, source)
+    timeline = Timeline.of(source.epochs, weather, inputs.last_healthy(baseline_until, displacement, source))
     size: int | None = min(REFERENCE_POINTS, max(64, SAMPLE_VALUES // len(source.epochs)))
     if built_in and normalizer.reference_size() is None:
         size = None
@@ -89,6 +86,10 @@ def analyze(
         fitting = Fitting.learn(normalizer, timeline, sample)
         fitting = fitting.completed(sample, None if built_in else _fit_foreign(fitting, parts))
         notes += _notes(environment)
+        if not dated:
+            notes.append(
+                f"The rows have no dates, so they were given some, from {source.epochs[0]:%Y-%m-%d} on."
+            )
         small = count <= ALL_MEASURES_POINTS and timeline.fitted <= ALL_MEASURES_EPOCHS
         if timeline.drivers and not (small or all_correlations):
             notes.append("MIC and Kendall's tau are left out on a record of this size, unless asked for.")
@@ -123,8 +124,8 @@ def monitor(
     """
     if not isinstance(model, Model):
         raise InputError(
-            f"monitor needs the model of an analysis (Result.model), which has limits and a record, not a "
-            f"{type(model).__name__}. Run analyze with this method first."
+            f"monitor needs the model of an analysis, which has limits and a record, not a {type(model).__name__}. "
+            "Pass the `model` of the result of `analyze`."
         )
     rate = model.false_alarm_rate if false_alarm_rate is None else false_alarm_rate
     _check_rate(rate)
@@ -134,18 +135,24 @@ def monitor(
     dated = inputs.has_dates(displacement)
     if not dated and model.interval is None:
         raise InputError("This model was fitted to dated epochs, so the new ones need dates too.")
-    source = inputs.as_source(displacement, model.interval, len(seen))
+    source = inputs.as_source(
+        displacement, model.interval, 0 if dated else inputs.first_row(displacement, model)
+    )
     with (
         destination(out, format) as folder,
         engine_for(scheduler, progress) as engine,
         tempfile.TemporaryDirectory(dir=folder and folder.scratch) as scratch,
     ):
         instalment = Instalment.read(model, source, Path(scratch, "values"), engine)
+        if instalment.absent and inputs.lacks_names(displacement):
+            raise InputError(
+                f"The model has {instalment.shape[0]} points, and columns without names have to be all of them."
+            )
         timeline = model.timeline.extended(
-            instalment.new_epochs, inputs.as_weather(environment, source, dated)
+            instalment.new_epochs, inputs.as_weather(environment, displacement, source)
         )
         if folder is not None:
-            io.check_format(folder.format, model.layout, timeline.epochs[first_new:])
+            io.check_format(folder.format, model.layout, timeline.epochs)
         model = replace(model, timeline=timeline, sample=instalment.sample, false_alarm_rate=rate)
         if isinstance(foreign := model.baseline.method, Foreign):
             record = pd.DataFrame(

@@ -26,6 +26,9 @@ ESTIMATES = [
 MEASURES = ["pearson", "spearman", "kendall", "mic"]
 COLUMNS = ["method", "status", *MEASURES, *ESTIMATES, "r2", "r2_heldout", "r2_drivers"]
 COLUMNS += ["verdict", "reason", "possible_damage", "detectable_step"]
+# Among more points than this, the leak of one's change is too small to matter.
+LEAKY_POINTS = 60
+MOST_RELEVELLED = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,7 @@ class Screening:
     causal: Remover  # uses nothing from later epochs, so it decides on alarms
     final: Remover  # knows the shared changes that were found, so it leaves them in the series
     steps: np.ndarray
+    shared_changes: Changes
     shared_alarms: pd.DataFrame
     shared_series: pd.DataFrame | None
 
@@ -66,7 +70,8 @@ class Screening:
     def of(cls, baseline: Baseline, timeline: Timeline, sample: np.ndarray, rate: float) -> "Screening":
         """Run the shared chart on the sampled points' values."""
         clock, fits = timeline.clock, baseline.sample_fits
-        causal = final = Remover(baseline, timeline, sample - fits.changes(clock))
+        exposed = Remover(baseline, timeline, sample - fits.changes(clock))
+        causal = final = _without_alarmed(exposed, rate)
         found, detected, p_values = (
             Changes(*(a[0] for a in Changes.blank(1, 0))),
             np.zeros(0, int),
@@ -74,9 +79,8 @@ class Screening:
         )
         series = None
         if baseline.shared_chart is not None:
-            exposed = causal
             if len(fits.shared.onset):
-                exposed = Remover(baseline, timeline, causal.sample + fits.shared.total(clock))
+                exposed = Remover(baseline, timeline, exposed.sample + fits.shared.total(clock))
             left, shared = exposed.shared_series(fits.auto, exposed.sample)
             statistic, detected, found, p_values = baseline.shared_chart.run(
                 shared, rate, clock, timeline.watched
@@ -98,6 +102,7 @@ class Screening:
             causal,
             final,
             step_table(baseline.detector, rate, clock),
+            found,
             alarms,
             series,
         )
@@ -124,7 +129,8 @@ class Screening:
             self.steps, fits.noise, cautious_sigma(fits.noise, self.rate, clock), count / clock.fitted
         )
         columns = self._describe(points) | {
-            "possible_damage": np.bincount(point, minlength=len(count)) > 0,
+            "possible_damage": (np.bincount(point, minlength=len(count)) > 0)
+            | (self._shared_part(points) > step),
             "detectable_step": np.where(fits.status == Status.OK, step, np.nan),
         }
         order = COLUMNS + [name for name in columns if name not in COLUMNS]
@@ -133,6 +139,14 @@ class Screening:
         middle = time[: clock.fitted] @ observed / count
         residuals = left.values - fits.lift - np.subtract.outer(time, middle) * _supported_trend(fits)
         return Screened(left.values, residuals, chart, table, alarms)
+
+    def _shared_part(self, points: Points) -> np.ndarray | float:
+        """The furthest that a shared change has moved each point, which its own chart may not show."""
+        if not len(self.shared_changes.onset):
+            return 0.0
+        clock, left = self.timeline.clock, self.causal.after_drivers(points.fits.auto, points.values)
+        own = sizes_at_points(Changes(*(array[:, None] for array in self.shared_changes)), left, clock)
+        return np.abs(own.size * self.shared_changes.shapes(clock).max(0)[:, None]).max(0)
 
     def _describe(self, points: Points) -> dict[str, Any]:
         baseline, fits = self.baseline, points.fits
@@ -164,6 +178,32 @@ class Screening:
         return describe(
             chain.stages, states, Units(names, stage.center, stage.scale, self.timeline.lags, True)
         )
+
+
+def _without_alarmed(remover: Remover, rate: float) -> Remover:
+    """Among few points, one's change leaks into the shared effects and so to its neighbours. From its alarm
+    on, it is therefore taken out of the sample: its mean residual so far, which needs no later epoch."""
+    baseline, timeline, healthy = remover.baseline, remover.timeline, remover.sample
+    clock, fits, points = timeline.clock, baseline.sample_fits, len(baseline.sample)
+    if len(healthy) == clock.fitted or points > LEAKY_POINTS or not remover.uses_neighbours:
+        return remover
+    handled = np.zeros(healthy.shape, bool)
+    time = timeline.conditions.time
+    trend = np.outer(
+        time - time[: clock.fitted].mean(), fits.states[-1]["velocity"] * fits.states[-1]["scale"]
+    )
+    for _ in range(MOST_RELEVELLED):
+        left = remover(fits, healthy, baseline.sample)
+        chart = np.where(handled, 0, baseline.detector.chart(left, fits.noise, rate, clock, clock.fitted))
+        if not (alarmed := (chart > 1).any(1)).any():
+            break
+        point = chart[epoch := alarmed.argmax()].argmax()
+        handled[: epoch + 1, point] = True
+        shift = pd.Series(left.values[epoch:, point] - trend[epoch:, point]).expanding().mean().to_numpy()
+        sample = remover.sample.copy()
+        sample[epoch:, point] = healthy[epoch:, point] - shift
+        remover = Remover(baseline, timeline, sample)
+    return remover
 
 
 def _supported_trend(fits: PointFits) -> np.ndarray:

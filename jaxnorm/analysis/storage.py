@@ -50,8 +50,11 @@ def save(model: Any, path: str | os.PathLike) -> None:
     elif isinstance(model, Fitted):
         packed, shelves = pack(model.tree_flatten()), ()
     else:
-        raise InputError(f"A {type(model).__name__} cannot be saved: only fitted built-in models can.")
+        raise InputError(
+            f"A {type(model).__name__} cannot be saved: only a fitted built-in model or a result's `model` can."
+        )
     path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".jaxnorm-") as folder:
         draft = Path(folder, "model")
         with draft.open("wb") as file:
@@ -104,8 +107,10 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
             yield archive
     except InputError:
         raise
-    except FileNotFoundError as error:
-        raise InputError(f"There is no model file {path}.") from error
+    except (FileNotFoundError, IsADirectoryError) as error:
+        raise InputError(
+            f"There is no model file {path}. Name the model.jaxnorm of an earlier run."
+        ) from error
     except (
         zipfile.BadZipFile,
         OSError,

@@ -1,10 +1,7 @@
 """The epochs of an analysis, which of them are the baseline, and the conditions at each."""
 
-import datetime
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +14,7 @@ from jaxnorm.monitoring.residuals import Clock
 from jaxnorm.normalizers.fitted import continued
 
 FEWEST_EPOCHS = 8
+WIDEST_SEASONS = 70.0  # °C
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +36,11 @@ class Timeline:
     lags: np.ndarray
 
     @classmethod
-    def of(cls, epochs: pd.DatetimeIndex, weather: Record | None, baseline_until: Any) -> "Timeline":
+    def of(
+        cls, epochs: pd.DatetimeIndex, weather: Record | None, baseline_until: pd.Timestamp | None
+    ) -> "Timeline":
         """For a first analysis."""
-        fitted = (
-            len(epochs)
-            if baseline_until is None
-            else epochs.searchsorted(_last_moment(baseline_until), "right")
-        )
+        fitted = len(epochs) if baseline_until is None else epochs.searchsorted(baseline_until, "right")
         span = f"The record has {len(epochs)} epochs, from {epochs[0]:%Y-%m-%d} to {epochs[-1]:%Y-%m-%d}."
         if fitted < FEWEST_EPOCHS:
             raise InputError(f"A model needs {FEWEST_EPOCHS} epochs to fit, but there are {fitted}. {span}")
@@ -58,7 +54,7 @@ class Timeline:
                 f"Too little overlap in time: only {known} of the {fitted} epochs to fit have a value for "
                 f"every driver, and a model needs {FEWEST_EPOCHS}. {span}"
             )
-        return timeline
+        return timeline._covering(timeline.fitted)
 
     def extended(self, epochs: pd.DatetimeIndex, weather: Record | None) -> "Timeline":
         """With later epochs. Readings that earlier epochs have used stay as they were."""
@@ -70,13 +66,26 @@ class Timeline:
             # The fitted conditions have to stay exactly as they were, holes included.
             news = news[news.index > self.epochs[self.fitted - 1]]
             environment = used.combine_first(news).combine_first(environment)[environment.columns]
-        later = replace(self, epochs=self.epochs.append(epochs), environment=environment)
-        if len(epochs) and not later.conditions.known[len(self.epochs) :].any():
+        return replace(self, epochs=self.epochs.append(epochs), environment=environment)._covering(
+            len(self.epochs)
+        )
+
+    def _covering(self, first: int) -> "Timeline":
+        """Refuse drivers that could not check the epochs from `first` on."""
+        epochs, later = self.epochs[first:], self.conditions.at(slice(first, None))
+        if len(epochs) and not later.known.any():
             raise InputError(
-                f"No overlap in time: no new epoch ({epochs[0]:%Y-%m-%d} to {epochs[-1]:%Y-%m-%d}) has a value "
-                f"for every driver ({', '.join(self.drivers)}). Give an environment that covers them."
+                f"No overlap in time: none of the epochs to check ({epochs[0]:%Y-%m-%d} to {epochs[-1]:%Y-%m-%d}) has "
+                f"a value for every driver ({', '.join(self.drivers)}). Give an environment that covers them."
             )
-        return later
+        if len(epochs) and self.drivers:
+            before, after = (np.nanmedian(own.drivers[:, 0]) for own in (self.baseline, later))
+            if abs(after - before) > max(WIDEST_SEASONS, 6 * np.nanstd(self.baseline.drivers[:, 0])):
+                raise InputError(
+                    f"{self.drivers[0]} is typically {after:.4g} from {epochs[0]:%Y-%m-%d} on, but {before:.4g} in the "
+                    "baseline. Give both in the same unit."
+                )
+        return self
 
     @cached_property
     def conditions(self) -> Conditions:
@@ -93,7 +102,7 @@ class Timeline:
     @cached_property
     def clock(self) -> Clock:
         """For the detector."""
-        return Clock.of(self.conditions, self.fitted)
+        return Clock.of(self.conditions.time, self.fitted)
 
     @property
     def watched(self) -> int:
@@ -119,18 +128,3 @@ class Timeline:
 
 def _record(epochs: pd.DatetimeIndex) -> Record:
     return Record(np.zeros((len(epochs), 0)), epochs, pd.Index([]))
-
-
-def _last_moment(until: Any) -> pd.Timestamp:
-    """A date, a month or a year includes all of itself, as in pandas' `loc`."""
-    try:
-        if isinstance(until, str) and not re.match(r"\d{4}", until.strip()):
-            raise ValueError("the year has to come first")
-        moment = pd.Timestamp(until)
-        if moment.tz is not None:
-            return moment.tz_convert(None)
-        if isinstance(until, str) or type(until) is datetime.date:
-            return pd.Period(str(until).strip()).end_time.floor("us")
-        return moment
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Cannot read the baseline's end {until!r}. Write it like 2016-06-30.") from error

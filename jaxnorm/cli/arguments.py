@@ -1,6 +1,7 @@
 """The command's arguments."""
 
 import argparse
+import csv
 
 from jaxnorm import __version__
 
@@ -45,6 +46,11 @@ def parser() -> argparse.ArgumentParser:
     return main
 
 
+def _names(text: str) -> list[str] | str:
+    """Comma-separated, and quoted as in a CSV file where a name holds a comma."""
+    return text if text == "all" else [name.strip() for name in next(csv.reader([text]), [])]
+
+
 def _add_files(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "displacement", metavar="DISPLACEMENT", help="a table, EGMS zip, GIS layer or HDF5 file"
@@ -53,10 +59,11 @@ def _add_files(command: argparse.ArgumentParser) -> None:
     command.add_argument("--environment", metavar="FILE", help="temperature and other drivers")
     command.add_argument(
         "--drivers",
+        type=_names,
         metavar="A,B",
         help="columns, temperature first, or 'all'; without --environment, of the displacement file",
     )
-    command.add_argument("--points", metavar="A,B", help="only these points")
+    command.add_argument("--points", type=_names, metavar="A,B", help="only these points")
     command.add_argument("--bbox", metavar="W,S,E,N", help="only this area (write --bbox=-3,... if negative)")
     group = command.add_argument_group("what a file cannot say")
     group.add_argument("--units", metavar="UNIT", help="of the displacement, such as m")

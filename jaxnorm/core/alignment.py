@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxnorm.core.record import Record, as_record
+from jaxnorm.core.record import Record, as_record, listing
 from jaxnorm.errors import InputError
 
 DAY = 86_400.0
@@ -31,6 +31,10 @@ def align(environment: Record, displacement: Record) -> np.ndarray:
                 f"Mismatched lengths: the displacement has {len(displacement.values)} epochs and the "
                 f"environment {len(environment.values)} rows. Give both dates, or the same number of rows."
             )
+        if environment.order is not None or displacement.order is not None:
+            raise InputError(
+                "Rows without dates cannot be paired with dates that are out of order. Give both dates."
+            )
         return environment.values
     if environment.epochs.equals(displacement.epochs):
         return environment.values
@@ -45,6 +49,8 @@ def require_overlap(drivers: np.ndarray, environment: Record, displacement: Reco
     """Refuse aligned drivers that are missing at every epoch."""
     if np.isfinite(drivers).all(1).any():
         return
+    if (empty := np.isnan(environment.values).all(0)).any():
+        raise InputError(f"The driver {listing(environment.columns[empty])} has no values. Leave it out.")
     spans = [
         f" The {role} runs from {record.epochs[0]:%Y-%m-%d} to {record.epochs[-1]:%Y-%m-%d}."
         for role, record in (("displacement", displacement), ("environment", environment))

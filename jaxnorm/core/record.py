@@ -1,5 +1,7 @@
 """Labelled series as one sorted float64 matrix, and the way back to the caller's labels."""
 
+import datetime
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,6 +89,19 @@ def positions(known: pd.Index, record: Record, labelled: bool, what: str) -> np.
     if (found < 0).any():
         raise InputError(f"The model does not know these {what}: {listing(record.columns[found < 0])}.")
     return found
+
+
+def last_moment(until: Any, zone: Any = None) -> pd.Timestamp:
+    """The end of a baseline in UTC. A date, a month or a year includes all of itself, as in pandas' `loc`."""
+    try:
+        if isinstance(until, float) or (isinstance(until, str) and not re.match(r"\d{4}", until.strip())):
+            raise ValueError("the year has to come first")
+        moment = pd.Timestamp(until)
+        if moment.tz is None and (isinstance(until, str) or type(until) is datetime.date):
+            moment = pd.Period(str(until).strip()).end_time.floor("us")
+        return (moment if moment.tz else moment.tz_localize(zone or "UTC")).tz_convert(None)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Cannot read the baseline's end {until!r}. Write it like 2016-06-30.") from error
 
 
 def listing(names: Any, most: int = 8) -> str:

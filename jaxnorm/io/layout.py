@@ -69,7 +69,7 @@ class Chunk:
 
 
 def hash_ids(ids: pd.Index) -> np.ndarray:
-    return pd.util.hash_array(ids.astype(str).to_numpy(dtype=object), categorize=False)
+    return pd.util.hash_array(ids.to_flat_index().astype(str).to_numpy(dtype=object), categorize=False)
 
 
 class Origin(str):

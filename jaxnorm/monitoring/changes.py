@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnorm.core.blocks import block_width, filter_width, map_blocks, put_points, take_points
-from jaxnorm.monitoring.noise import NoisePrior, noise_of
-from jaxnorm.monitoring.residuals import Clock, Residuals, without_spikes
+from jaxnorm.monitoring.noise import NoisePrior, noise_of, white_noise
+from jaxnorm.monitoring.residuals import Clock, Residuals
 from jaxnorm.numerics.arrays import Arrays
 from jaxnorm.numerics.kalman import Epoch, likeliest_change
 
@@ -65,7 +65,7 @@ def describe_alarms(
     def locate(alarm: np.ndarray) -> Changes:
         rows = np.arange(length)[:, None] + (detected[alarm] - length // 2).clip(0, epochs - length)
         own = take_points((residuals, state), point[alarm])
-        whole = own[0]._replace(values=without_spikes(own[0].values)).for_filter(clock, own[1]["sigma"])
+        whole = own[0].for_filter(clock, own[1]["sigma"])
         window = Epoch(*(np.take_along_axis(array, rows, 0) for array in whole))
         window = window._replace(residual=np.where(rows < end[alarm], window.residual, np.nan))
         restart = np.isin(rows + point[alarm] * epochs, onset + point * epochs) & (rows < first[alarm])
@@ -88,7 +88,8 @@ def search_record(
 ) -> Changes:
     """(changes, points) clear changes anywhere in the fitted epochs; size zero where there are fewer.
 
-    A change spoils the fit and inflates the noise that it is judged by. So each suspect is taken out,
+    A change spoils the fit and inflates the noise that it is judged by. So suspects are picked as if the noise
+    were white, taken out
     by `refit(points, changes' total)`, and judged again.
     """
     epochs, points = residuals.values.shape
@@ -103,23 +104,34 @@ def search_record(
     if not len(active):
         return found
     residuals = take_points(residuals, active)
-    healthy = residuals.values
     for number in range(MOST_CHANGES):
         trial = take_points(Changes(*(array[: number + 1] for array in found)), active)
-        for limit in (clear - 1.3, clear):
-            _place_last(trial, residuals, prior.fit(healthy, clock), clock)
-            passed = np.abs(trial.score[-1]) > limit
-            if not passed.any():
-                return found
-            active, trial, residuals = take_points((active, trial, residuals), passed)
-            trial.size[:] = sizes_in(residuals, trial.shapes(clock), clock)
-            total = trial.total(clock)
-            if limit < clear:
-                residuals = refit(active, total)
-                residuals = residuals._replace(values=residuals.values + total)
-            healthy = residuals.values - total
+        _place_last(trial, residuals, white_noise(residuals.values), clock)
+        if not (suspect := np.abs(trial.score[-1]) > clear - 1).any():
+            break
+        active, trial, residuals = take_points((active, trial, residuals), suspect)
+        total = _resized(trial, residuals, clock)
+        residuals = refit(active, total)
+        noise = prior.fit(residuals.values, clock)
+        residuals = residuals._replace(values=residuals.values + total)
+        _place_last(trial, residuals, noise, clock)
+        total = _resized(trial, residuals, clock)
+        # Slow noise can look like a change, so the change has to explain the record better than any noise.
+        others = total - trial.shapes(clock)[:, -1] * trial.size[-1]
+        gain = prior.evidence(residuals.values - total, clock) - prior.evidence(
+            residuals.values - others, clock
+        )
+        if not (proven := (np.abs(trial.score[-1]) > clear) & (gain > clear**2 / 4)).any():
+            break
+        active, trial, residuals = take_points((active, trial, residuals), proven)
         put_points(Changes(*(array[: number + 1] for array in found)), active, trial)
     return found
+
+
+def _resized(changes: Changes, residuals: Residuals, clock: Clock) -> np.ndarray:
+    """Fit the changes' sizes together, and return their total."""
+    changes.size[:] = sizes_in(residuals, changes.shapes(clock), clock)
+    return changes.total(clock)
 
 
 def sizes_in(residuals: Residuals, shapes: np.ndarray, clock: Clock) -> np.ndarray:
@@ -156,7 +168,7 @@ def _place_last(changes: Changes, residuals: Residuals, state: Arrays, clock: Cl
 
     def locate(block: tuple[Residuals, Arrays, np.ndarray]) -> Changes:
         own, noise, earlier = block
-        filtered = own._replace(values=without_spikes(own.values)).for_filter(clock, noise["sigma"])
+        filtered = own.for_filter(clock, noise["sigma"])
         restart = (epoch[:, None] == earlier).any(1)
         # One or two epochs at either end are more likely spikes.
         allowed = (epoch >= 2) & (epoch < len(epoch) - 2) & ~restart

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnorm.core.blocks import filter_width, map_blocks
-from jaxnorm.monitoring.residuals import Clock, without_spikes
+from jaxnorm.monitoring.residuals import Clock
 from jaxnorm.numerics.arrays import Array, Arrays
 from jaxnorm.numerics.kalman import Noise, noise_evidence
 from jaxnorm.numerics.mixture import prevalence
@@ -54,6 +54,10 @@ class NoisePrior(NamedTuple):
         spread = (max(log_variance.var() * len(error) - error.sum(), 0) + 0.3) / len(error)
         return cls(shares, log_variance.mean(), spread, len(error))
 
+    def evidence(self, residuals: np.ndarray, clock: Clock) -> np.ndarray:
+        """Each point's log likelihood, whichever model its noise follows."""
+        return np.logaddexp.reduce(np.log(self.shares)[:, None] + _evidence(residuals, clock)[0])
+
     def fit(self, residuals: np.ndarray, clock: Clock) -> Arrays:
         """Each point's noise `model`, its `sigma`, and the `freedom` with which that is known."""
         model, log_variance, error = _choose(*_evidence(residuals, clock), self.shares, residuals)
@@ -61,6 +65,13 @@ class NoisePrior(NamedTuple):
         log_variance = log_variance + (pull * (self.center - log_variance)).clip(-most, most)
         error = (1 - pull) * error + pull**2 * (self.spread + error) / self.points
         return {"model": model.astype(np.int8), "sigma": np.exp(log_variance / 2), "freedom": 2 / error}
+
+
+def white_noise(residuals: np.ndarray) -> Arrays:
+    """The plainest model, with a size that steps and drifts do not affect."""
+    jumps = np.abs(np.diff(residuals, axis=0))
+    sigma = np.nansum(jumps, 0) / np.maximum((jumps >= 0).sum(0), 1) / 1.13 + 1e-30
+    return {"model": np.zeros(len(sigma), np.int8), "sigma": sigma}
 
 
 def noise_of(state: Arrays) -> Noise:
@@ -75,7 +86,7 @@ def _evidence(residuals: np.ndarray, clock: Clock) -> tuple[np.ndarray, np.ndarr
         observed = ~np.isnan(values)
         if (observed == observed[:, :1]).all():
             observed = observed[:, :1]
-        return noise_evidence(MODELS, without_spikes(values), observed, clock.step, clock.time)
+        return noise_evidence(MODELS, values, observed, clock.step, clock.time)
 
     evidence, sigmas = map_blocks(weigh, residuals[: clock.fitted], filter_width(*residuals.shape))
     evidence[: DENSE_MODEL * (clock.interval_days < DENSE_DAYS)] = -np.inf

@@ -28,10 +28,10 @@ def step_table(detector: Detector, rate: float, clock: Clock) -> np.ndarray:
     length = max(before + HORIZON, min(len(clock.step), LONGEST + HORIZON))
     epoch = np.arange(length)
     span = before * clock.interval_days / 365.25
-    steady = Clock(np.ones(length), epoch / before - 0.5, np.zeros(length), before, span)
+    steady = Clock(np.ones(length), epoch / before - 0.5, before, span)
     model, size = (grid.ravel() for grid in np.meshgrid(range(len(MODELS.white)), SIZES, indexing="ij"))
     season = np.sin(2 * np.pi * epoch / clock.per_year)[:, None] + 0 * size
-    steps = Residuals((epoch >= before)[:, None] * size, season, np.zeros((1, len(size))))
+    steps = Residuals((epoch >= before)[:, None] * size, season, *np.zeros((2, 1, len(size))))
     state = {"model": model, "sigma": np.ones(len(size))}
     shift = (
         Calibration()

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxnorm.core.blocks import take_points
 from jaxnorm.monitoring.changes import Changes, describe_alarms, search_record, sizes_in
 from jaxnorm.monitoring.detector import Detector, Healthy
 from jaxnorm.monitoring.noise import NoisePrior
@@ -38,9 +39,12 @@ def shared_series(left: Residuals, scores: np.ndarray | None, clock: Clock) -> R
     middle = np.take_along_axis(ordered, np.hstack([(count - 1) // 2, count // 2]).clip(0), 1).mean(1)
     values = middle[:, None] if scores is None else np.column_stack([middle, scores])
     values[count[:, 0] < min(2, known.shape[1])] = np.nan
-    part = left.environmental[:, :64] / (np.nanstd(left.values[: clock.fitted, :64], 0) + 1e-30)
-    typical = part @ np.sign(np.nansum(part * part[:, :1], 0)) / part.shape[1]
-    return Residuals(values, typical[:, None] + np.zeros(values.shape), np.zeros((1, values.shape[1])))
+    some = take_points(left, slice(64))
+    scatter = np.nanstd(some.values[: clock.fitted], 0) + 1e-30
+    part, columns = some.environmental / scatter, np.ones(values.shape[1])
+    typical = part @ np.sign(np.nansum(part * part[:, :1], 0)) / len(scatter)
+    beyond = (some.extrapolated / scatter).mean(1)
+    return Residuals(values, np.outer(typical, columns), np.outer(beyond, columns), 0 * columns[None])
 
 
 def search_shared(series: Residuals, clock: Clock) -> Changes:

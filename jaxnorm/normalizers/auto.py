@@ -118,6 +118,17 @@ class Auto(BlockNormalizer):
         return Response(**settings), PCA(fewest_points=4, **settings)
 
 
+def extrapolated(shared: Arrays, state: Arrays, design: Design, fitted: int) -> np.ndarray:
+    """(epochs or 1, points) how much of the response rests on drivers beyond the range of the first `fitted`
+    epochs, in the points' own units. Lags count too: the heat that has soaked in may be new when the air is not."""
+    if "source" in shared:
+        used = _sources(design, np)[:, shared["source"]]
+        beyond = np.maximum(used - used[:fitted].max(0), used[:fitted].min(0) - used).clip(0)
+        if beyond.any():
+            return np.sqrt(beyond**2 @ (state["coefficients"][2:] * state["scale"]) ** 2)
+    return np.zeros((1, len(state["scale"])))
+
+
 def _sources(design: Design, xp: Any) -> Array:
     """Each driver at each lag; without drivers, the annual cycle."""
     if design.drivers.shape[1] == 0:

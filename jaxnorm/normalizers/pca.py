@@ -13,6 +13,7 @@ from jaxnorm.normalizers.base import BlockNormalizer, Units
 from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit
 from jaxnorm.numerics.factors import principal_axes, rank_errors, refine, robust_scores
 from jaxnorm.numerics.linalg import gram, invert, multiply
+from jaxnorm.numerics.spikes import despiked
 
 PAPER_SETTINGS: dict[str, Any] = {"variance": 0.9, "leave_out": False, "trend": False}
 
@@ -64,7 +65,7 @@ class PCA(BlockNormalizer):
         assert reference is not None
         epochs, points = reference.y.shape
         line = _line(design, self.trend)
-        steady, y = _without_line(line, reference.y, reference.mask)
+        steady, y = _without_line(line, reference.y, reference.mask, self.leave_out)
         shared = {"steady": steady, "_line": line, "mean_time": design.time.mean()}
         rank = 0 if points < self.fewest_points else self.components
         if rank is None and self.variance is not None:
@@ -127,9 +128,10 @@ def _line(design: Design, trend: bool) -> np.ndarray:
     return np.column_stack([*columns, design.season * (trend and np.ptp(time) > 0.9)])
 
 
-@jax.jit
-def _without_line(line: Array, y: Array, mask: Array) -> tuple[Array, Array]:
+@partial(jax.jit, static_argnames="robust")
+def _without_line(line: Array, y: Array, mask: Array, robust: bool) -> tuple[Array, Array]:
     """Each point's (level, slope), and what is left without them."""
+    y = despiked(y, mask) if robust else y
     slope = multiply(_inverse_gram(line, mask), line.T @ y)[1]
     y = (y - line[:, 1:2] * slope) * mask
     level = y.sum(0) / mask.sum(0)
@@ -169,9 +171,10 @@ def _sense(model: Arrays, time: Array, reference: Block, leave_out: bool) -> Arr
 
 @partial(jax.jit, static_argnames="normalizer")
 def _regress(normalizer: PCA, shared: Arrays, design: Design, block: Block) -> Fit:
-    steady, y = _without_line(shared["_line"], block.y, block.mask)
+    steady, y = _without_line(shared["_line"], block.y, block.mask, normalizer.leave_out)
+    scored = y + steady[0] + shared["_line"][:, 1:2] * steady[1]
     if design.signal is None:
-        return Fit({}, steady[1], y)
+        return Fit({}, steady[1], y, scored)
     # The level and the trend are fitted again with the loadings, or gaps would leave shared movement in them.
     features = jnp.concatenate([shared["_line"][:, :2], design.signal["scores"]], axis=1)
     inverse = _inverse_gram(features, block.mask)
@@ -182,4 +185,4 @@ def _regress(normalizer: PCA, shared: Arrays, design: Design, block: Block) -> F
     line = features[:, :2]
     rest = multiply(_inverse_gram(line, block.mask), line.T @ left)
     leverage = jnp.tensordot(features[:, :, None] * features[:, None], inverse)
-    return Fit(state, steady[1] + rest[1], (left - line @ rest) / jnp.maximum(1 - leverage, 0.05))
+    return Fit(state, steady[1] + rest[1], (left - line @ rest) / jnp.maximum(1 - leverage, 0.05), scored)

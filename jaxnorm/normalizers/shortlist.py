@@ -173,7 +173,7 @@ def _cleaned(
     grams = np.stack([features.T @ (features * column[:, None]) for column in mask.T])
     inverse = np.linalg.inv(grams + 1e-3 * np.eye(features.shape[1]))
     clean = y
-    for _ in range(2):
+    for _ in range(4):
         fitted = features @ (inverse @ ((clean * mask).T @ features)[..., None])[..., 0].T
         residuals = without_outliers((y - fitted) * mask, mask)
         clean = fitted + residuals

@@ -185,10 +185,12 @@ def _score(stage: Stage, design: Design, block: Block, fit: Fit, scaling: Arrays
     state = {**fit.state, **scaling, "slot": block.slot, "velocity": fit.velocity}
     mask, time = block.mask, design.time[:, None]
     part = stage.normalizer.predict_block(stage.shared, state, design, block)
-    steady = block.y - fit.velocity * (time - masked_mean(time, mask))
+    scored = block.y if fit.scored is None else fit.scored - masked_mean(fit.scored, mask)
+    steady = scored - fit.velocity * (time - masked_mean(time, mask))
     offset = masked_mean(block.y - part, mask) * stage.normalizer.trend
     total = jnp.maximum((steady**2 * mask).sum(0), 1e-20)
-    r2 = 1 - ((steady - part - offset) ** 2 * mask).sum(0) / total
+    level = offset if fit.scored is None else masked_mean(steady - part, mask)
+    r2 = 1 - ((steady - part - level) ** 2 * mask).sum(0) / total
     heldout = jnp.where(mask > 0, fit.heldout, 0)
     status = jnp.where(scaling["status"] > 0, scaling["status"], fit.state.get("status", 0))
     status = jnp.where((status == 0) & ~jnp.isfinite(r2), int(Status.NOT_CONVERGED), status)

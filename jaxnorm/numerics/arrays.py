@@ -40,6 +40,7 @@ class Fit(NamedTuple):
     state: Arrays  # small arrays, (..., points); an integer "status" entry marks failed points
     velocity: Array  # (points,) the steady trend per unit of time; zero if none is fitted
     heldout: Array  # (epochs, points) residuals, less the trend, each from a fit without that epoch
+    scored: Array = None  # (epochs, points) y without its outliers, if the scores are to ignore them
 
 
 def masked_mean(values: Array, mask: Array) -> Array:

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxnorm.numerics.arrays import Array
+from jaxnorm.numerics.spikes import without_spikes
 
 UNKNOWN = 1e5  # the variance of a level or trend that nothing is known about
 
@@ -107,7 +108,7 @@ def noise_evidence(
 
     `observed` is (epochs, points), or (epochs, 1) if no point has gaps, which shares the covariances.
     """
-    noise = Noise(*(setting[:, None] for setting in noise))
+    noise, residuals = Noise(*(setting[:, None] for setting in noise)), without_spikes(residuals)
     shape, common = (len(noise.white), residuals.shape[1]), (len(noise.white), observed.shape[1])
 
     def advance(carry: tuple[Belief, Array, Array], row: tuple[Epoch, Array]) -> tuple[tuple, None]:
@@ -126,7 +127,8 @@ def noise_evidence(
     # Noise that comes in bursts says less about its memory than the likelihood thinks (the sandwich correction).
     jumps = jnp.diff(residuals, axis=0) ** 2
     bursts = jnp.nan_to_num(jnp.nanmean(jumps[2:] * jumps[:-2], 0) / jnp.nanmean(jumps, 0) ** 2).clip(1, 4)
-    return (volume - freedom * jnp.log(variance)) / 2 / bursts, jnp.sqrt(variance)
+    evidence = (volume - freedom * jnp.log(variance)) / 2
+    return evidence.max(0) + (evidence - evidence.max(0)) / bursts, jnp.sqrt(variance)
 
 
 @jax.jit
@@ -138,7 +140,7 @@ def likeliest_change(
     One backward pass gives the generalized least-squares estimate for every onset (de Jong and Penzer 1998,
     Diagnosing shocks in time series). `restart` marks the onsets of other changes.
     """
-    shape = epochs.residual.shape[1:]
+    shape, epochs = epochs.residual.shape[1:], epochs._replace(residual=without_spikes(epochs.residual))
 
     def forward(belief: Belief, row: tuple[Epoch, Array]) -> tuple[Belief, tuple[Array, ...]]:
         epoch, changed = row

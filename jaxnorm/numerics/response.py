@@ -7,6 +7,7 @@ from jaxnorm.numerics.arrays import Array, Arrays, Block, Fit
 from jaxnorm.numerics.folds import fold_grams, fold_moments, fold_predictions, leave_out
 from jaxnorm.numerics.intervals import standard_errors
 from jaxnorm.numerics.linalg import invert, multiply
+from jaxnorm.numerics.spikes import despiked
 
 # Corners are rounded over this many standard deviations of the driver: few materials bend sharply.
 BEND_WIDTH = 0.15
@@ -32,7 +33,7 @@ def evidence_of(heldout: Array, fitted: Array, observations: Array) -> Array:
 def without_outliers(residuals: Array, mask: Array) -> Array:
     """Residuals with spikes pulled in or removed. Works on NumPy arrays too."""
     size, count = abs(residuals), mask.sum(0)
-    typical = size.sum(0) / count
+    typical = 1.5 * ((size**0.5).sum(0) / count) ** 2
     limit = OUTLYING * 1.27 * size.clip(max=3 * typical).sum(0) / count + 1e-9
     bound = (1.5 * limit - size / 2).clip(0, limit)
     return residuals.clip(-bound, bound)
@@ -84,7 +85,7 @@ def average_candidates(shared: Arrays, block: Block) -> Fit:
 
     points, candidates = block.y.shape[1], members.shape[1]
     shapes = (candidates, points), (features.shape[1], inverse.shape[3], points), (size, candidates, points)
-    start = (block.y, jnp.ones(points), *map(jnp.zeros, shapes))
+    start = (despiked(block.y, mask), jnp.ones(points), *map(jnp.zeros, shapes))
     (y, _, evidence, coefficients, solutions), _ = jax.lax.scan(fit, start, length=2)
 
     # The thermal coefficient comes from the candidates that have one, or noise would get 0 +- 0.
@@ -112,4 +113,4 @@ def average_candidates(shared: Arrays, block: Block) -> Fit:
         "freedom": freedom,
     }
     velocity = shared["_contrasts"][:, 1] @ coefficients[:, 0]
-    return Fit(state, velocity, block.y - fold_predictions(features, coefficients[:, 1:]))
+    return Fit(state, velocity, y - fold_predictions(features, coefficients[:, 1:]), y)
