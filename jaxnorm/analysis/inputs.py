@@ -45,7 +45,7 @@ def last_healthy(until: Any, displacement: Any, source: io.Source) -> pd.Timesta
         return source.epochs[until]
     if not has_dates(displacement):
         raise InputError(f"These epochs have no dates, so baseline_until is a row's number, not {until!r}.")
-    return last_moment(until, getattr(getattr(displacement, "index", None), "tz", None))
+    return last_moment(until, displacement)
 
 
 def first_row(displacement: Any, model: Model) -> int:

@@ -17,7 +17,7 @@ from jaxnorm.analysis.output import destination, with_attributes
 from jaxnorm.analysis.passes import Outcome
 from jaxnorm.analysis.screening import Points, Screened, Screening
 from jaxnorm.core.blocks import in_parallel
-from jaxnorm.core.record import as_record, time_first
+from jaxnorm.core.record import as_record, time_first, zone_of
 from jaxnorm.errors import InputError
 from jaxnorm.report.content import Findings
 
@@ -66,7 +66,7 @@ class Result:
     @cached_property
     def alarms(self) -> pd.DataFrame:
         """A row per change, strongest evidence first. A drift's `size` is per year."""
-        alarms, zone = self.findings.alarms.copy(), getattr(getattr(self._given, "index", None), "tz", None)
+        alarms, zone = self.findings.alarms.copy(), zone_of(self._given)
         for column in ("detected", "onset"):
             if self.model.interval is not None:
                 alarms[column] = self.findings.epochs.get_indexer(alarms[column])

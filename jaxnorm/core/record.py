@@ -91,15 +91,22 @@ def positions(known: pd.Index, record: Record, labelled: bool, what: str) -> np.
     return found
 
 
-def last_moment(until: Any, zone: Any = None) -> pd.Timestamp:
-    """The end of a baseline in UTC. A date, a month or a year includes all of itself, as in pandas' `loc`."""
+def zone_of(data: Any) -> Any:
+    """The time zone of a DataFrame's or a Series' index, if it has one."""
+    return getattr(getattr(data, "index", None), "tz", None)
+
+
+def last_moment(until: Any, data: Any) -> pd.Timestamp:
+    """The end of a baseline in UTC, from one in the zone of `data`.
+
+    A date, a month or a year includes all of itself, as in pandas' `loc`."""
     try:
         if isinstance(until, float) or (isinstance(until, str) and not re.match(r"\d{4}", until.strip())):
             raise ValueError("the year has to come first")
         moment = pd.Timestamp(until)
         if moment.tz is None and (isinstance(until, str) or type(until) is datetime.date):
             moment = pd.Period(str(until).strip()).end_time.floor("us")
-        return (moment if moment.tz else moment.tz_localize(zone or "UTC")).tz_convert(None)
+        return (moment if moment.tz else moment.tz_localize(zone_of(data) or "UTC")).tz_convert(None)
     except (TypeError, ValueError) as error:
         raise InputError(f"Cannot read the baseline's end {until!r}. Write it like 2016-06-30.") from error
 

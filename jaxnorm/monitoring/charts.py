@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm.core.blocks import block_width, map_blocks
-from jaxnorm.core.record import Record, as_record
+from jaxnorm.core.record import Record, as_record, last_moment
 from jaxnorm.core.scaling import standardize
 from jaxnorm.core.status import Status, status_names
 from jaxnorm.errors import InputError
@@ -189,14 +189,7 @@ def _baseline_length(record: Record, until: Any) -> int:
             f"The residuals have no dates, so baseline_until must be a row number, not {until!r}."
         )
     else:
-        try:
-            # As in `.loc[:until]`, a date without a time covers its whole day.
-            last = pd.to_datetime(until, utc=True, format="ISO8601")
-            end = record.epochs.tz_localize("UTC").slice_locs(end=until if isinstance(until, str) else last)[
-                1
-            ]
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"baseline_until must be a date such as 2016-06-30, not {until!r}.") from error
+        end = record.epochs.searchsorted(last_moment(until, record.original), "right")
     _require(end >= FEWEST_EPOCHS, f"The baseline has {end} epochs, and a chart needs {FEWEST_EPOCHS}.")
     return end
 

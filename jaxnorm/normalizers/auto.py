@@ -10,7 +10,7 @@ import pandas as pd
 from jaxnorm.normalizers.base import BlockNormalizer, Units
 from jaxnorm.normalizers.estimates import with_interval
 from jaxnorm.normalizers.pca import PCA, REFERENCE_POINTS
-from jaxnorm.normalizers.shortlist import CHARGE, SHORTLIST, Candidate, Search, cost, ridge
+from jaxnorm.normalizers.shortlist import CHARGE, SHORTLIST, Search, Shortlist, cost, ridge
 from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit
 from jaxnorm.numerics.intervals import correlated_grams
 from jaxnorm.numerics.response import BEND_WIDTH, average_candidates, terms
@@ -44,10 +44,7 @@ class Response(BlockNormalizer):
         sources, rows = _sources(design, np), slice(None, None, -(-len(time) // SEARCH_EPOCHS))
         search = Search(line[rows], sources[rows], lags)
         y, mask = np.asarray(reference.y)[rows], reference.mask[rows]
-        if design.drivers.shape[1]:
-            candidates, shares, noise = search.run(y, mask)
-        else:
-            (candidates, shares), noise = _annual(design), 0.0
+        candidates, shares, noise, trust = search.run(y, mask) if design.drivers.shape[1] else _annual(design)
         chosen = sorted({term for candidate in candidates for term in candidate})
         table = search.table(chosen)
         # Spare columns of zeros round the shapes up, so that fewer of them are compiled.
@@ -72,6 +69,7 @@ class Response(BlockNormalizer):
             "_grams": correlated_grams(features),
             "_contrasts": contrasts,
             "_ridge": ridge(noise, np.pad(table["bent"], (0, spare))),
+            "_trust": trust,
             "_log_prior": log_prior,
         }
 
@@ -136,11 +134,11 @@ def _sources(design: Design, xp: Any) -> Array:
     return xp.concatenate([design.drivers[..., None], design.lagged], axis=2).reshape(len(design.time), -1)
 
 
-def _annual(design: Design) -> tuple[list[Candidate], np.ndarray]:
+def _annual(design: Design) -> Shortlist:
     """Less than a year of record cannot tell an annual cycle from a trend."""
     if design.season.shape[1] == 0 or np.ptp(design.time) < 0.9:
-        return [frozenset()], np.ones(1)
-    return [frozenset(), frozenset({(0, 0), (1, 0)})], np.full(2, 0.5)
+        return Shortlist([frozenset()], np.ones(1))
+    return Shortlist([frozenset(), frozenset({(0, 0), (1, 0)})], np.full(2, 0.5))
 
 
 def _in_words(shared: Arrays, members: np.ndarray, units: Units) -> dict[str, str]:

@@ -64,6 +64,10 @@ class Bayesian(BlockNormalizer):
 
     def learn(self, design: Design, reference: Block | None) -> Arrays:
         assert reference is not None
+        if (np.ptp(design.drivers, axis=0) == 0).any():
+            raise InputError(
+                "A driver is constant over the fitted epochs, so it has no coefficient. Leave it out."
+            )
         time, (y, mask, _, scale) = design.time, to_numpy(reference)
         columns = [np.ones_like(time), *design.drivers.T] + [(time - time.mean()) / time.std()] * self.trend
         regressors, mask = np.stack(columns, axis=1), np.broadcast_to(mask, y.shape)

@@ -20,6 +20,8 @@ PAPER_SETTINGS: dict[str, Any] = {"variance": 0.9, "leave_out": False, "trend": 
 REFERENCE_POINTS = 2048
 # Among more points than this, the loss of some hardly matters.
 FEW_POINTS = 500
+# The variance of a trend, over what white noise would give: for autocorrelation and errors in the loadings.
+TREND_ERROR = 4.0
 HIGHEST_RANK = 16
 # A further component has to lower the held-out squared error by this share.
 WORTHWHILE = 0.02
@@ -67,6 +69,7 @@ class PCA(BlockNormalizer):
         line = _line(design, self.trend)
         steady, y = _without_line(line, reference.y, reference.mask, self.leave_out)
         shared = {"steady": steady, "_line": line, "mean_time": design.time.mean()}
+        shared["leverage"] = self.trend / (epochs * design.time.var())
         rank = 0 if points < self.fewest_points else self.components
         if rank is None and self.variance is not None:
             squares = np.asarray(principal_axes(np.asarray(y) * np.asarray(reference.scale), 1)[1])
@@ -93,7 +96,7 @@ class PCA(BlockNormalizer):
     def sense(self, shared: Arrays, design: Design, reference: Block | None) -> Any:
         if shared["loadings"].shape[1] == 0:
             return None
-        model = {name: shared[name] for name in ("steady", "mean_time", "noise", "loadings")}
+        model = {name: shared[name] for name in ("steady", "mean_time", "leverage", "noise", "loadings")}
         return _sense(model, design.time, reference, self.leave_out)
 
     def fit_block(self, shared: Arrays, design: Design, block: Block) -> Fit:
@@ -165,8 +168,14 @@ def _sense(model: Arrays, time: Array, reference: Block, leave_out: bool) -> Arr
     loadings = model["loadings"] / model["noise"][:, None]
     if not leave_out:
         return {"scores": multiply(_inverse_gram(loadings, reference.mask.T), (y @ loadings).T).T}
-    scores, covariance, from_others = robust_scores(y, reference.mask, loadings)
-    return {"scores": scores, "covariance": covariance, "from_others": from_others * model["noise"]}
+    # The trends' errors grow with the distance from the fitted epochs, and must not pass for outliers.
+    spread = jnp.sqrt(1 + TREND_ERROR * model["leverage"] * (time - model["mean_time"]) ** 2)[:, None]
+    scores, covariance, from_others = robust_scores(y / spread, reference.mask, loadings)
+    return {
+        "scores": scores * spread,
+        "covariance": covariance,
+        "from_others": from_others * spread * model["noise"],
+    }
 
 
 @partial(jax.jit, static_argnames="normalizer")

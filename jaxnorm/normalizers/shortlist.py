@@ -5,6 +5,7 @@ The search is small and changes shape at every step, so it runs in NumPy, on a s
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,6 +42,15 @@ def cost(candidate: Candidate) -> int:
     return 4 if isinstance(candidate, Distributed) else len(candidate)
 
 
+class Shortlist(NamedTuple):
+    """The outcome of a search."""
+
+    candidates: list[Candidate]
+    shares: np.ndarray  # of the points that each one suits
+    noise: float = 0.0  # the quieter points' variance
+    trust: float = 1.0  # the weight of a point's own evidence
+
+
 @dataclass(frozen=True)
 class Search:
     """Hill climbing over sets of terms, led by held-out error.
@@ -61,8 +71,8 @@ class Search:
         knots = np.quantile(self.sources, KNOT_QUANTILES, axis=0)[number - 1, source]
         return {"source": source, "knot": np.where(number > 0, knots, 0), "bent": (number > 0) * 1.0}
 
-    def run(self, y: np.ndarray, mask: np.ndarray) -> tuple[list[Candidate], np.ndarray, float]:
-        """The shortlist, each of its candidates' share of the points, and the quieter points' noise variance."""
+    def run(self, y: np.ndarray, mask: np.ndarray) -> Shortlist:
+        """For the sampled points' standardized values."""
         count = self.sources.shape[1]
         bank = [(source, number) for source in range(count) for number in range(len(KNOT_QUANTILES) + 1)]
         column = {term: 2 + place for place, term in enumerate(bank)}
@@ -72,8 +82,8 @@ class Search:
         )
         ridges = ridge(noise, self.table(bank)["bent"])
         parts = in_folds(features)
-        # Blocks of time flatter a useless term a little, and far more so if the points share their noise.
-        charge = CHARGE + PENALTY * likeness
+        # Noise that points share flatters the same useless terms at all of them, and at some more than others.
+        trust = 1 - min(likeness, 0.7)
         grams, moments = parts.transpose(0, 2, 1) @ parts, fold_moments(features, y).transpose(1, 0, 2)
 
         def evidence_for(batch: list[Candidate]) -> np.ndarray:
@@ -85,7 +95,7 @@ class Search:
             heldout = (y**2).sum(0) + (fit * (own @ fit - 2 * target)).sum((0, 2))
             whole = np.linalg.inv(own.sum(0) + prior) @ target.sum(0)
             fitted = (y**2).sum(0) - (whole * target.sum(0)).sum(1)
-            return evidence_of(heldout, fitted, mask.sum(0) * share) - charge * cost(batch[0])
+            return evidence_of(heldout, fitted, mask.sum(0) * share * trust) - CHARGE * cost(batch[0])
 
         plain = frozenset({(0, 0)})
         evidence: dict[Candidate, np.ndarray] = {}
@@ -108,7 +118,9 @@ class Search:
             explored.update(beam)
             fresh = {moved for candidate in beam for moved in self._moves(candidate)} - evidence.keys()
         # Points that are unlike the sample still have the plainest models to fall back on.
-        return *_ranked(list(dict.fromkeys([frozenset(), plain, *best]))[:SHORTLIST], evidence), noise
+        return Shortlist(
+            *_ranked(list(dict.fromkeys([frozenset(), plain, *best]))[:SHORTLIST], evidence), noise, trust
+        )
 
     def _distributed(self) -> list[Candidate]:
         others = range(self.lags, self.sources.shape[1], self.lags)

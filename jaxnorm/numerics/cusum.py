@@ -14,7 +14,7 @@ SHIFTS = np.array([0.3, 0.7, 1.6])
 # No one epoch counts for more than this, so that a spike alone raises no alarm.
 CLIP = 3.0
 # A quiet spell may end at any time, so the noise variance never falls below this share of the baseline's.
-QUIETEST = 0.9
+QUIETEST = 0.8
 # The filter takes in at most this much of a surprise, so that it is slow to accept a large step as normal.
 BELIEVED = 2.0
 # The replay of the baseline keeps the highest values in this many stretches of it.

@@ -71,7 +71,9 @@ def average_candidates(shared: Arrays, block: Block) -> Fit:
         tried = solutions[:, :, 1:]
         heldout = squares + (tried * (multiply(grams, tried) - 2 * moments)).sum((0, 2))
         left = squares - (solutions[:, :, 0] * moments.sum(2)).sum(0)
-        evidence = shared["_log_prior"][:, None] + evidence_of(heldout, left, count * share)
+        evidence = shared["_log_prior"][:, None] + evidence_of(
+            heldout, left, count * share * shared["_trust"]
+        )
         coefficients = average(solutions, jax.nn.softmax(evidence, axis=0))
         fitted = features @ coefficients[:, 0] * mask
         residuals = without_outliers(block.y - fitted, mask)
