@@ -70,7 +70,16 @@ class Model:
         points, chain = names[0].append(list(names[1:])), baseline.method or baseline.auto
         history = timeline.environment if baseline.normalizer.uses_drivers else None
         drivers = pd.Index([]) if history is None else history.columns
-        labels = Labels(baseline.normalizer, points, drivers, True, True, timeline.epochs[0], history)
+        labels = Labels(
+            baseline.normalizer,
+            points,
+            drivers,
+            True,
+            True,
+            timeline.epochs[0],
+            not timeline.epochs.is_normalized,
+            history,
+        )
         joined = jax.tree.map(lambda *arrays: np.concatenate(arrays, axis=-1), *states)
         arrays = (
             chain.stages,

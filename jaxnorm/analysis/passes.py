@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm import io
-from jaxnorm.analysis.baseline import Fitting
+from jaxnorm.analysis.alarms import with_q_values
 from jaxnorm.analysis.details import details
 from jaxnorm.analysis.engine import Engine
+from jaxnorm.analysis.fitting import Fitting
 from jaxnorm.analysis.model import InMemory, Model, Shelf
 from jaxnorm.analysis.output import Destination, with_attributes
 from jaxnorm.analysis.packing import pack
-from jaxnorm.analysis.screening import Points, Screened, Screening, with_q_values
+from jaxnorm.analysis.screening import Points, Screened, Screening
 from jaxnorm.analysis.storage import InFile
 from jaxnorm.analysis.timeline import FEWEST_EPOCHS
 from jaxnorm.core.sampling import lottery, winners

@@ -11,8 +11,8 @@ import pandas as pd
 
 from jaxnorm import io
 from jaxnorm.analysis import inputs
-from jaxnorm.analysis.baseline import Fitting
 from jaxnorm.analysis.engine import Engine, engine_for
+from jaxnorm.analysis.fitting import Fitting
 from jaxnorm.analysis.instalment import Instalment
 from jaxnorm.analysis.methods import Foreign, as_normalizer
 from jaxnorm.analysis.model import Model

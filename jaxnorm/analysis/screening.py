@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxnorm.analysis.baseline import SHARED_FROM_POINTS, Baseline, PointFits, Remover
+from jaxnorm.analysis.alarms import alarm_table
+from jaxnorm.analysis.baseline import SHARED_FROM_POINTS, Baseline, PointFits
 from jaxnorm.analysis.methods import Foreign
+from jaxnorm.analysis.remover import Remover, without_alarmed
 from jaxnorm.analysis.timeline import Timeline
 from jaxnorm.analysis.verdict import sufficiency
 from jaxnorm.core.status import Status, status_names
@@ -26,9 +28,6 @@ ESTIMATES = [
 MEASURES = ["pearson", "spearman", "kendall", "mic"]
 COLUMNS = ["method", "status", *MEASURES, *ESTIMATES, "r2", "r2_heldout", "r2_drivers"]
 COLUMNS += ["verdict", "reason", "possible_damage", "detectable_step"]
-# Among more points than this, the leak of one's change is too small to matter.
-LEAKY_POINTS = 60
-MOST_RELEVELLED = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +70,7 @@ class Screening:
         """Run the shared chart on the sampled points' values."""
         clock, fits = timeline.clock, baseline.sample_fits
         exposed = Remover(baseline, timeline, sample - fits.changes(clock))
-        causal = final = _without_alarmed(exposed, rate)
+        causal = final = without_alarmed(exposed, rate)
         found, detected, p_values = (
             Changes(*(a[0] for a in Changes.blank(1, 0))),
             np.zeros(0, int),
@@ -94,7 +93,7 @@ class Screening:
                 at_points = sizes_at_points(Changes(*(array[:, None] for array in found)), left, clock)
                 final = Remover(baseline, timeline, exposed.sample - at_points.total(clock))
                 found = found._replace(size=_typical(at_points.size))
-        alarms = _alarm_table(timeline, "shared", [None] * len(detected), detected, found, p_values)
+        alarms = alarm_table(timeline, "shared", [None] * len(detected), detected, found, p_values)
         return cls(
             baseline,
             timeline,
@@ -122,7 +121,7 @@ class Screening:
         point, detected = np.nonzero(chart.T > 1)
         changes = describe_alarms(left, fits.noise, clock, timeline.watched, detected, point)
         p_values = detector.p_values(changes.score, self.rate, clock, timeline.watched)
-        alarms = _alarm_table(timeline, "point", points.ids[point], detected, changes, p_values)
+        alarms = alarm_table(timeline, "point", points.ids[point], detected, changes, p_values)
         observed = np.isfinite(left.values[: clock.fitted])
         count = np.maximum(observed.sum(0), 1)
         step = detectable_step(
@@ -180,32 +179,6 @@ class Screening:
         )
 
 
-def _without_alarmed(remover: Remover, rate: float) -> Remover:
-    """Among few points, one's change leaks into the shared effects and so to its neighbours. From its alarm
-    on, it is therefore taken out of the sample: its mean residual so far, which needs no later epoch."""
-    baseline, timeline, healthy = remover.baseline, remover.timeline, remover.sample
-    clock, fits, points = timeline.clock, baseline.sample_fits, len(baseline.sample)
-    if len(healthy) == clock.fitted or points > LEAKY_POINTS or not remover.uses_neighbours:
-        return remover
-    handled = np.zeros(healthy.shape, bool)
-    time = timeline.conditions.time
-    trend = np.outer(
-        time - time[: clock.fitted].mean(), fits.states[-1]["velocity"] * fits.states[-1]["scale"]
-    )
-    for _ in range(MOST_RELEVELLED):
-        left = remover(fits, healthy, baseline.sample)
-        chart = np.where(handled, 0, baseline.detector.chart(left, fits.noise, rate, clock, clock.fitted))
-        if not (alarmed := (chart > 1).any(1)).any():
-            break
-        point = chart[epoch := alarmed.argmax()].argmax()
-        handled[: epoch + 1, point] = True
-        shift = pd.Series(left.values[epoch:, point] - trend[epoch:, point]).expanding().mean().to_numpy()
-        sample = remover.sample.copy()
-        sample[epoch:, point] = healthy[epoch:, point] - shift
-        remover = Remover(baseline, timeline, sample)
-    return remover
-
-
 def _supported_trend(fits: PointFits) -> np.ndarray:
     """The velocity to forecast with: none while its interval includes zero, and soon all of it beyond."""
     (response, rest), last = fits.auto, fits.states[-1]
@@ -218,29 +191,3 @@ def _typical(sizes: np.ndarray) -> np.ndarray:
     """For each shared change, the median size at the points that have at least half as much as the most."""
     large = np.abs(sizes) >= np.quantile(np.abs(sizes), 0.9, axis=1, keepdims=True) / 2
     return np.nanmedian(np.where(large, sizes, np.nan), axis=1)
-
-
-def _alarm_table(
-    timeline: Timeline, scope: str, names: Any, detected: np.ndarray, changes: Changes, p_values: np.ndarray
-) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "scope": np.full(len(detected), scope),
-            "point": pd.Series(list(names), dtype=object),
-            "detected": timeline.epochs[detected],
-            "onset": timeline.epochs[changes.onset],
-            "kind": np.where(changes.drift, "drift", "step"),
-            "size": changes.size / np.where(changes.drift, timeline.clock.span, 1),
-            "q_value": p_values,  # until all points have been screened
-            "z_score": changes.score,
-        }
-    )
-
-
-def with_q_values(alarms: pd.DataFrame, tests: int) -> pd.DataFrame:
-    """Benjamini and Hochberg's q-values among `tests` charts, strongest evidence first."""
-    order = np.lexsort((alarms["detected"], -alarms["z_score"].abs(), alarms["q_value"]))
-    alarms = alarms.iloc[order].reset_index(drop=True)
-    rank = (~alarms["point"].duplicated()).cumsum().to_numpy()
-    scaled = alarms["q_value"].to_numpy() * tests / rank
-    return alarms.assign(q_value=np.minimum.accumulate(scaled[::-1])[::-1].clip(0, 1))

@@ -39,7 +39,8 @@ def align(environment: Record, displacement: Record) -> np.ndarray:
     if environment.epochs.equals(displacement.epochs):
         return environment.values
     clock, epochs = _seconds(environment.epochs), _seconds(displacement.epochs)
-    join = _daily_mean if takes_daily_means(environment.epochs, displacement.epochs) else _interpolate
+    by_day = not displacement.timed and takes_daily_means(environment.epochs, displacement.epochs)
+    join = _daily_mean if by_day else _interpolate
     if _dates_only(environment.epochs):
         epochs = epochs // DAY * DAY  # a daily value stands for its whole day
     return np.stack([join(clock, column, epochs) for column in environment.values.T], axis=1)

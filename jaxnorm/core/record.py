@@ -22,6 +22,7 @@ class Record:
     columns: pd.Index
     original: Any = None
     order: np.ndarray | None = None  # the original's rows, where they had to be sorted
+    timed: bool = False  # whether midnight is known to be a time of day here, and not a bare date
 
     @property
     def labelled(self) -> bool:

@@ -47,8 +47,8 @@ class Clock(NamedTuple):
 
     @property
     def trend_variance(self) -> float:
-        """Of the change in trend after a change: a tenth of the noise per epoch, less on long records."""
-        return min(0.1 * self.fitted, 100.0) ** 2
+        """Of the change in trend after a change: a quarter of the noise per epoch, less on long records."""
+        return min(0.25 * self.fitted, 100.0) ** 2
 
     def years_from(self, start: int) -> float:
         """The time that is watched, if epoch `start` is the first."""

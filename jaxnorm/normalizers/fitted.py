@@ -1,6 +1,6 @@
 """A fitted built-in model: labels on the outside, a pytree on the inside."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import jax
@@ -31,6 +31,7 @@ class Labels:
     named_points: bool
     named_drivers: bool
     origin: pd.Timestamp | None  # the first fitted epoch
+    timed: bool  # whether the fitted epochs have a time of day
     history: pd.DataFrame | None  # the fitted environment, which later epochs' lags reach back into
 
 
@@ -71,7 +72,8 @@ class Fitted:
         if weather is not None and weather.epochs is not None and len(lags):
             history = pd.DataFrame(weather.values, weather.epochs)
         named = weather is not None and weather.labelled
-        labels = Labels(normalizer, record.columns, drivers, record.labelled, named, origin, history)
+        timed = record.epochs is not None and not record.epochs.is_normalized
+        labels = Labels(normalizer, record.columns, drivers, record.labelled, named, origin, timed, history)
         return normalizer.fitted_type()(
             labels, chain.finished().stages, states, sample, conditions.time, lags
         )
@@ -143,7 +145,7 @@ class Fitted:
             weather = continued(
                 as_environment(environment), labels.drivers, labels.named_drivers, labels.history
             )
-        conditions = conditions_at(record, weather, labels.origin, self.lags)
+        conditions = conditions_at(replace(record, timed=labels.timed), weather, labels.origin, self.lags)
         if labels.origin is not None and record.epochs is None:
             if len(record.values) == len(self.time):
                 return conditions._replace(time=self.time)

@@ -1,4 +1,4 @@
-"""What an analysis hands to the figures and the report. Its size is bounded, however many points there are."""
+"""What an analysis hands to the figures and the report, bounded however many points there are."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,0 +1,95 @@
+"""The command, from files to files."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxnorm as jn
+from jaxnorm.cli import main
+
+SCENE = jn.simulate.structure(8, 131, seed=1).with_step(10, 110, "P2")
+UNTIL = f"{SCENE.displacement.index[99]:%Y-%m-%d}"
+
+
+def run(*arguments):
+    return main([str(argument) for argument in arguments])
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    SCENE.displacement.round(2).to_csv("piers.csv")
+    SCENE.environment.round(2).to_csv("weather.csv")
+    return tmp_path
+
+
+def test_help_does_not_import_jax():
+    imports = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "jaxnorm", "--help"], capture_output=True, text=True
+    )
+    assert "analyze" in imports.stdout
+    assert "pandas" not in imports.stderr
+    assert "jaxlib" not in imports.stderr
+
+
+def test_the_demo_finds_its_step_and_leaves_its_inputs(tmp_path, capsys):
+    assert run("demo", "--out", tmp_path) == 0
+    assert list(pd.read_csv(tmp_path / "alarms.csv")["point"]) == ["Pier 5"]
+    assert len(list(tmp_path.glob("simulated-*.csv"))) == 2
+    assert "simulated" in capsys.readouterr().out
+
+
+def test_analyze_writes_what_the_library_returns(files):
+    assert (
+        run("analyze", "piers.csv", "--environment", "weather.csv", "--baseline-until", UNTIL, "--out", "out")
+        == 0
+    )
+    result = jn.analyze(
+        jn.read_displacement("piers.csv"), jn.read_environment("weather.csv"), baseline_until=UNTIL
+    )
+    np.testing.assert_allclose(jn.read_displacement("out/normalized.csv"), result.normalized, atol=1e-4)
+    assert pd.read_csv("out/points.csv").columns[0] == "point"
+    result.write("again")
+    for name in ("normalized.csv", "points.csv", "alarms.csv"):
+        assert (files / "again" / name).read_bytes() == (files / "out" / name).read_bytes()
+
+
+def test_a_logger_file_is_monitored_in_place_as_it_was_first_read(files):
+    logger = (SCENE.displacement / 1000).join(SCENE.environment).assign(level=np.sin(np.arange(131.0) ** 2))
+    logger[:100].to_csv("first.csv")
+    logger[100:].to_csv("second.csv")
+    first = ("first.csv", "--drivers", "temperature,level", "--points", "P1,P2,P3", "--units", "m")
+    assert run("analyze", *first, "--baseline-until", UNTIL, "--out", "out") == 0
+    for _ in range(2):
+        assert run("monitor", "out/model.jaxnorm", "second.csv", "--out", "out") == 0
+        assert jn.read_displacement("out/normalized.csv").shape == (131, 3)
+        alarm = pd.read_csv("out/alarms.csv").iloc[0]
+        assert (alarm["point"], alarm["size"]) == ("P2", pytest.approx(10, abs=2))
+
+
+def test_bad_input_exits_with_2_and_loses_nothing(files, capsys):
+    assert run("analyze", "piers.csv", "--environment", "weather.csv", "--out", "out") == 0
+    before = {file: file.read_bytes() for file in (files / "out").iterdir()}
+    (files / "piers.csv").write_text(
+        (files / "piers.csv").read_text().replace("\n2018-01-15,", "\n2018-01-15,oops")
+    )
+    capsys.readouterr()
+    assert run("analyze", "piers.csv", "--environment", "weather.csv", "--out", "out") == 2
+    message = capsys.readouterr().err
+    assert "piers.csv" in message
+    assert "oops" in message
+    assert {file: file.read_bytes() for file in (files / "out").iterdir()} == before
+
+
+def test_compare_writes_a_row_per_point_and_method(files, monkeypatch):
+    compare = jn.compare
+    monkeypatch.setattr(
+        "jaxnorm.analysis.comparison.compare", lambda *a: compare(*a, methods={"linear": jn.Linear()})
+    )
+    assert run("compare", "piers.csv", "--environment", "weather.csv", "--out", "out") == 0
+    table = pd.read_csv("out/comparison.csv")
+    assert list(table["point"]) == list(SCENE.truth.index)
+    np.testing.assert_allclose(table["step_kept"], 1)

@@ -1,0 +1,123 @@
+"""Saved models, and monitoring in instalments."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxnorm as jn
+
+SCENE = jn.simulate.structure(8, 131, shared_effects=1, lag_days=6, seed=3).with_step(10, 108, "P2")
+Y, X = SCENE.displacement, SCENE.environment
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture(scope="module")
+def model():
+    return jn.analyze(Y[:100], X[: Y.index[99]], baseline_until=99).model
+
+
+@pytest.fixture(scope="module")
+def at_once():
+    return jn.analyze(Y, X, baseline_until=99)
+
+
+def test_instalments_through_files_end_as_all_at_once(model, at_once, tmp_path):
+    jn.save(model, tmp_path / "model")
+    for start, stop in ((100, 112), (105, 131)):
+        # Only the weather since the last instalment: the lags' history is in the model.
+        weather = X[Y.index[start - 1] + pd.Timedelta(days=1) : Y.index[stop - 1]]
+        later = jn.monitor(jn.load(tmp_path / "model"), Y[start:stop].iloc[:, ::-1], weather)
+        jn.save(later.model, tmp_path / "model")
+        assert list(later.alarms["detected"]) == list(at_once.alarms["detected"])
+    assert list(at_once.alarms["point"]) == ["P2"]
+    pd.testing.assert_frame_equal(later.alarms, at_once.alarms)
+    pd.testing.assert_frame_equal(later.normalized, at_once.normalized[112:].iloc[:, ::-1])
+
+
+def test_the_rate_changes_without_a_refit(at_once):
+    strict = jn.monitor(at_once.model, false_alarm_rate=1e-6)
+    assert (strict.points["detectable_step"] > at_once.points["detectable_step"]).all()
+    pd.testing.assert_frame_equal(
+        strict.alarms, jn.analyze(Y, X, baseline_until=99, false_alarm_rate=1e-6).alarms
+    )
+
+
+def test_points_that_fall_silent_are_named_in_the_summary(model):
+    assert "1 of the points could not be checked" in " ".join(
+        repr(jn.monitor(model, Y[100:].iloc[:, 1:], X)).split()
+    )
+
+
+@pytest.mark.parametrize(
+    ("displacement", "environment", "message"),
+    [
+        (Y[95:] + 1, X, "has changed since"),
+        (Y[100:].assign(stranger=1.0), X, "unknown points.*stranger"),
+        (Y[95:].shift(1, "D"), X, "not among those"),
+        (Y[100:], None, "No overlap"),
+        (Y[100:], X + 273.15, "same unit"),
+        (Y[100:].to_numpy(), X, "need dates"),
+    ],
+)
+def test_bad_instalments_are_refused(model, displacement, environment, message):
+    with pytest.raises(jn.InputError, match=message):
+        jn.monitor(model, displacement, environment)
+
+
+@pytest.mark.parametrize("method", ["linear", "gpr", "svr", "pca", "dae", "bayesian"])
+def test_every_method_is_saved_whole(method, tmp_path):
+    result = jn.analyze(Y, X, method, baseline_until=99)
+    assert "P2" in set(result.alarms["point"])
+    jn.save(result.model, tmp_path / "model")
+    again = jn.monitor(jn.load(tmp_path / "model"))
+    pd.testing.assert_frame_equal(again.alarms, result.alarms)
+    pd.testing.assert_frame_equal(again.points, result.points)
+    jn.save(result.model.normalizer, tmp_path / "normalizer")
+    normalizer = jn.load(tmp_path / "normalizer")
+    pd.testing.assert_frame_equal(normalizer.normalize(Y, X), result.model.normalize(Y, X))
+    pd.testing.assert_frame_equal(normalizer.summary(), result.model.summary())
+
+
+def test_damaged_and_newer_files_are_refused(model, tmp_path):
+    path = tmp_path / "model"
+    jn.save(model, path)
+    whole = path.read_bytes()
+    for damaged in (whole[: len(whole) // 2], whole[:5000] + b"x" * 50 + whole[5050:], b""):
+        path.write_bytes(damaged)
+        with pytest.raises(jn.InputError, match="truncated or damaged"):
+            jn.load(path)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("format.json", json.dumps({"format": 99}))
+    with pytest.raises(jn.InputError, match="newer jaxnorm"):
+        jn.load(path)
+
+
+def test_a_failed_save_leaves_the_earlier_file(model, tmp_path, monkeypatch):
+    jn.save(model, tmp_path / "model")
+    before = (tmp_path / "model").read_bytes()
+    monkeypatch.setattr("os.fsync", lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        jn.save(model, tmp_path / "model")
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
+
+
+def test_an_analysis_of_format_1_still_monitors():
+    record = pd.read_csv(FIXTURES / "format-1" / "record.csv", index_col=0, parse_dates=True)
+    model = jn.load(FIXTURES / "format-1" / "analysis.jaxnorm")
+    later = jn.monitor(model, record.drop(columns="temperature"), record[["temperature"]])
+    assert later.alarms.loc[0, ["point", "onset"]].tolist() == ["P2", record.index[50]]
+    assert len(later.normalized) == 20
+
+
+@pytest.mark.parametrize("name", ["auto", "linear", "gpr", "svr", "pca", "dae", "bayesian"])
+def test_normalizers_of_format_1_still_predict_the_same(name):
+    record = pd.read_csv(FIXTURES / "format-1" / "record.csv", index_col=0, parse_dates=True)
+    expected = pd.read_csv(FIXTURES / "format-1" / "normalized.csv")[name]
+    model = jn.load(FIXTURES / "format-1" / f"{name}.jaxnorm")
+    normalized = model.normalize(record.drop(columns="temperature"), record[["temperature"]])
+    np.testing.assert_allclose(normalized["P2"], expected, atol=1e-4)
+    assert (model.summary()["status"] == "ok").all()
