@@ -12,7 +12,7 @@ from jaxnorm.monitoring.noise import NoisePrior
 from jaxnorm.monitoring.residuals import Clock
 from jaxnorm.monitoring.shared import SharedChart
 from jaxnorm.normalizers.chain import Chain, States
-from jaxnorm.numerics.arrays import Arrays
+from jaxnorm.numerics.arrays import Array, Arrays
 
 SHARED_FROM_POINTS = 4
 
@@ -33,7 +33,7 @@ class PointFits(NamedTuple):
         return self.method or self.auto
 
     @property
-    def status(self) -> np.ndarray:
+    def status(self) -> Array:
         """The first cause of failure."""
         status = self.auto[0]["status"]
         return np.where(status > 0, status, self.states[0]["status"])

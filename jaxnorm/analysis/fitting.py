@@ -141,7 +141,7 @@ class Fitting:
         return self.baseline.method.fitter(self.timeline.baseline, self.sample[: self.timeline.fitted])
 
     def _with_shared_method(self, sample: pd.DataFrame, foreign: Foreign | None) -> tuple["Fitting", Healthy]:
-        """With the method's shared state; and the healthy residuals of the sampled points that it could fit."""
+        """With the method's shared state; and the healthy residuals of the sample's usable points."""
         timeline, normalizer, values = self.timeline, self.baseline.normalizer, sample.to_numpy()
         method: Chain | Foreign | None = foreign
         if foreign is None and not isinstance(normalizer, Auto):
@@ -153,7 +153,7 @@ class Fitting:
         return fitting._with(sample_fits=fits), Healthy(left, optimism, timeline.clock)
 
     def _backtest(self, ids: pd.Index) -> Healthy | None:
-        """The residuals of a fit without the baseline's last quarter, if that has enough values to learn from.
+        """The residuals of a fit without the baseline's last quarter, if that has enough to learn from.
 
         A user's own normalizer is fitted only once, so Auto stands in for it.
         """

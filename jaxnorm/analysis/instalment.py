@@ -34,8 +34,9 @@ class Instalment:
         seen = old.get_indexer(source.epochs[source.epochs <= old[-1]])
         if (seen < 0).any():
             raise InputError(
-                f"{name}: the epoch {source.epochs[np.argmin(seen)]} is not among those that the model has seen, "
-                f"and not after its last one, {old[-1]}. Remove it, check the time of day, or analyze anew."
+                f"{name}: the epoch {source.epochs[np.argmin(seen)]} is not among those that the model has "
+                f"seen, and not after its last one, {old[-1]}. Remove it, check the time of day, or "
+                "analyze anew."
             )
         names = list(engine.map(_names, model.shelves, "Opening the model"))
         # Compared as text, since a file cannot tell 7 from "7".
@@ -81,10 +82,11 @@ class Instalment:
         changed = ~np.isnan(again) & ~np.isclose(again, before, rtol=1e-6, atol=0)
         if changed.any():
             epoch, point = np.argwhere(changed)[0]
+            was = "missing" if np.isnan(before[epoch, point]) else f"{before[epoch, point]:g}"
             raise InputError(
-                f"{self.name}: the value of {listing([points.ids[point]])} at {self.epochs[epoch]} has changed "
-                f"since the model saw it, from {before[epoch, point]:g} to {again[epoch, point]:g}. If the record "
-                "was reprocessed, analyze it anew; otherwise give only the new epochs."
+                f"{self.name}: the value of {listing([points.ids[point]])} at {self.epochs[epoch]} has "
+                f"changed since the model saw it, from {was} to {again[epoch, point]:g}. If the record was "
+                "reprocessed, analyze it anew; otherwise give only the new epochs."
             )
         return replace(points, values=np.vstack([points.values, values[len(self.seen) :]]))
 

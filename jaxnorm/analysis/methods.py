@@ -18,7 +18,7 @@ def as_normalizer(method: Any) -> Any:
         return getattr(import_module(f"jaxnorm.normalizers.{name}"), METHODS[name])()
     if isinstance(method, type) or not hasattr(method, "fit") or hasattr(method, "labels"):
         raise InputError(
-            f"Unknown method {method!r}. Choose {', '.join(METHODS)}, or pass a Normalizer that is not fitted yet."
+            f"Unknown method {method!r}. Choose {', '.join(METHODS)}, or pass an unfitted Normalizer."
         )
     return method
 

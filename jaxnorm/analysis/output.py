@@ -75,7 +75,7 @@ def destination(
     inputs: Iterable[str | os.PathLike] = (),
     advancing: Sequence[str | os.PathLike] = (),
 ) -> Iterator[Destination | None]:
-    """Stage a result for the folder `out`. `inputs` are never replaced; a model that is `advancing` may be."""
+    """Stage a result for `out`. `inputs` are never replaced; a model that is `advancing` may be."""
     if out is None or isinstance(out, Destination):
         yield out
         return

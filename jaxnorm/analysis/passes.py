@@ -37,7 +37,7 @@ class Survey(NamedTuple):
 
     sample: pd.DataFrame
     parts: list[io.Part]  # those that have points
-    count: int
+    points: int
     notes: list[str]
 
 
@@ -53,11 +53,11 @@ def survey(source: io.Source, fitted: int, size: int | None, engine: Engine) -> 
             parts.append(part)
             if best is not None:
                 drawn = np.append(best[0], drawn[0]), best[1].append(drawn[1]), np.hstack([best[2], drawn[2]])
-            best = _lowest(*drawn, size)
+            best = _lowest(size, *drawn)
     io.check_points(source, hashes)
     if best is None or not len(best[0]):
         raise InputError(
-            f"{source.layout.source}: no point can be fitted. Each needs at least {FEWEST_EPOCHS} finite values "
+            f"{source.layout.source}: no point can be fitted. Each needs {FEWEST_EPOCHS} finite values "
             "in the baseline, not all the same."
         )
     return Survey(
@@ -71,10 +71,10 @@ def survey(source: io.Source, fitted: int, size: int | None, engine: Engine) -> 
 def _draw(fitted: int, size: int | None, part: io.Part) -> tuple[np.ndarray, tuple, tuple]:
     chunk = part.read()
     tickets = lottery(chunk.values[:fitted], FEWEST_EPOCHS) if len(chunk.points) else np.zeros(0)
-    return chunk.hashes(), chunk.notes, _lowest(tickets, chunk.points, chunk.values, size)
+    return chunk.hashes(), chunk.notes, _lowest(size, tickets, chunk.points, chunk.values)
 
 
-def _lowest(tickets: np.ndarray, points: pd.Index, values: np.ndarray, size: int | None) -> tuple:
+def _lowest(size: int | None, tickets: np.ndarray, points: pd.Index, values: np.ndarray) -> tuple:
     kept = winners(tickets, size)
     return tickets[kept], points[kept], np.take(values, kept, axis=1)
 
@@ -201,7 +201,8 @@ def screen_all(
         since = timeline.epochs[max(timeline.watched, len(timeline.epochs) - SILENT_EPOCHS)]
         notes = [
             *notes,
-            f"{silent} of the points could not be checked since {since:%Y-%m-%d} or longer: values or drivers are missing.",
+            f"{silent} of the points could not be checked since {since:%Y-%m-%d} or longer: "
+            "values or drivers are missing.",
         ]
     findings = Findings(
         layout=model.layout,

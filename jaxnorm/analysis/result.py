@@ -30,7 +30,7 @@ class Result:
 
     def __init__(self, outcome: Outcome, first_new: int, given: Any) -> None:
         self._outcome, self._first_new = outcome, first_new
-        self._given = None if isinstance(given, io.Source) else given
+        self._given: Any = None if isinstance(given, io.Source) else given
 
     @property
     def model(self) -> Model:
@@ -128,9 +128,7 @@ class Result:
             return frame
         if io.is_cube(given):
             clock = time_first(given).dims[0]
-            return io.like(
-                given.isel({clock: as_record(given[clock].to_series().notna()).epochs.isin(epochs)}), frame
-            )
+            return io.like(given.isel({clock: _times(given).isin(epochs)}), frame)
         record = as_record(given)
         values = frame.to_numpy()[:, frame.columns.astype(str).get_indexer(record.columns.astype(str))]
         if not has_dates(given):
@@ -152,9 +150,13 @@ class Result:
             )
             for shelf, hashes in zip(self.model.shelves, self._outcome.hashes, strict=True)
         ]
-        rows = epochs.get_indexer(pd.to_datetime(cube.indexes[cube.dims[0]], utc=True).tz_localize(None))
+        rows = epochs.get_indexer(_times(cube))
         values = dask.array.concatenate(pieces, axis=1)[rows].reshape(cube.shape)
         return cube.copy(deep=False, data=values).transpose(*self._given.dims)
+
+
+def _times(cube: Any) -> pd.DatetimeIndex:
+    return pd.to_datetime(cube.indexes[time_first(cube).dims[0]], utc=True).tz_localize(None)
 
 
 class _Opaque:

@@ -51,7 +51,8 @@ def analyze(
     """Remove the environmental part, judge the sensors, and find what changed.
 
     Args:
-        displacement: Epochs x points: a DataFrame, Series, array, DataArray, or `jaxnorm.io.open_displacement`.
+        displacement: Epochs x points: a DataFrame, Series, array, DataArray, or a file that
+            `jaxnorm.io.open_displacement` has opened.
         environment: Times x drivers, temperature first. It may have its own, denser clock.
         method: A built-in normalizer's name, or any `Normalizer`.
         baseline_until: The last healthy date (or row, without dates). None searches the whole record.
@@ -124,7 +125,7 @@ def monitor(
     """
     if not isinstance(model, Model):
         raise InputError(
-            f"monitor needs the model of an analysis, which has limits and a record, not a {type(model).__name__}. "
+            f"monitor needs the model of an analysis, with its limits, not a {type(model).__name__}. "
             "Pass the `model` of the result of `analyze`."
         )
     rate = model.false_alarm_rate if false_alarm_rate is None else false_alarm_rate
@@ -141,12 +142,12 @@ def monitor(
     with (
         destination(out, format) as folder,
         engine_for(scheduler, progress) as engine,
-        tempfile.TemporaryDirectory(dir=folder and folder.scratch) as scratch,
+        tempfile.TemporaryDirectory(dir=folder.scratch if folder else None) as scratch,
     ):
         instalment = Instalment.read(model, source, Path(scratch, "values"), engine)
         if instalment.absent and inputs.lacks_names(displacement):
             raise InputError(
-                f"The model has {instalment.shape[0]} points, and columns without names have to be all of them."
+                f"The model has {instalment.shape[0]} points, and columns without names must be all."
             )
         timeline = model.timeline.extended(
             instalment.new_epochs, inputs.as_weather(environment, displacement, source)

@@ -51,7 +51,7 @@ def save(model: Any, path: str | os.PathLike) -> None:
         packed, shelves = pack(model.tree_flatten()), ()
     else:
         raise InputError(
-            f"A {type(model).__name__} cannot be saved: only a fitted built-in model or a result's `model` can."
+            f"A {type(model).__name__} cannot be saved: only a fitted built-in model or `Result.model` can."
         )
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -75,15 +75,16 @@ class Timeline:
         epochs, later = self.epochs[first:], self.conditions.at(slice(first, None))
         if len(epochs) and not later.known.any():
             raise InputError(
-                f"No overlap in time: none of the epochs to check ({epochs[0]:%Y-%m-%d} to {epochs[-1]:%Y-%m-%d}) has "
-                f"a value for every driver ({', '.join(self.drivers)}). Give an environment that covers them."
+                f"No overlap in time: none of the epochs to check ({epochs[0]:%Y-%m-%d} to "
+                f"{epochs[-1]:%Y-%m-%d}) has a value for every driver ({', '.join(self.drivers)}). "
+                "Give an environment that covers them."
             )
         if len(epochs) and self.drivers:
             before, after = (np.nanmedian(own.drivers[:, 0]) for own in (self.baseline, later))
             if abs(after - before) > max(WIDEST_SEASONS, 6 * np.nanstd(self.baseline.drivers[:, 0])):
                 raise InputError(
-                    f"{self.drivers[0]} is typically {after:.4g} from {epochs[0]:%Y-%m-%d} on, but {before:.4g} in the "
-                    "baseline. Give both in the same unit."
+                    f"{self.drivers[0]} is typically {after:.4g} from {epochs[0]:%Y-%m-%d} on, but "
+                    f"{before:.4g} in the baseline. Give both in the same unit."
                 )
         return self
 

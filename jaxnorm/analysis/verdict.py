@@ -1,5 +1,7 @@
 """Do the sensors explain the movement? A verdict for each point, with its reason."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -16,7 +18,7 @@ def sufficiency(auto: States, failed: np.ndarray, drivers: bool, company: bool) 
     by_drivers, by_others = auto[0]["r2_heldout"], auto[1]["r2_heldout"]
     thermal, error = auto[0]["estimates"][0], auto[0]["errors"][0]
     # The first check that holds decides.
-    checks = [
+    checks: list[tuple[Any, str, str]] = [
         (failed, "unknown", "The point could not be fitted."),
         (not drivers, "unknown", "No drivers were given."),
         (by_drivers >= SUFFICIENT_R2, "sufficient", "The drivers predict the movement at held-out epochs."),

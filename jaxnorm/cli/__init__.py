@@ -1,5 +1,6 @@
 """The `jaxnorm` command. Nothing heavy is imported until the arguments have been read."""
 
+import atexit
 import gc
 import os
 import signal
@@ -38,6 +39,7 @@ def _prepare_process(device: str | None) -> None:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "jaxnorm").expanduser()
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # source locations slow every start
     # Parts already keep every core busy, so BLAS's own threads would only get in their way.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if device is not None:
@@ -45,4 +47,5 @@ def _prepare_process(device: str | None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Imports and tracing make many objects and little garbage.
     gc.disable()
+    atexit.register(gc.freeze)
     gc.set_threshold(200_000, 50, 100)

@@ -39,7 +39,8 @@ def demo(options: argparse.Namespace) -> str:
         source, environment = io.open_displacement(files[0]), io.read_environment(files[1])
         result = run.analyze(source, environment, baseline_until=bridge["baseline_until"], out=out)
     return (
-        f"{bridge['story']}\n\n{_closing(result, options)}\nThe inputs are there too, as templates. The same run:\n"
+        f"{bridge['story']}\n\n{_closing(result, options)}\n"
+        "The inputs are there too, as templates. The same run:\n"
         f"  jaxnorm analyze {files[0]} --environment {files[1]} "
         f"--baseline-until {bridge['baseline_until']} --out {options.out}"
     )

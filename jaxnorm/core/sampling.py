@@ -24,6 +24,8 @@ def lottery(values: np.ndarray, fewest: int) -> np.ndarray:
 
 
 def winners(tickets: np.ndarray, size: int | None) -> np.ndarray:
-    """Positions of the `size` lowest finite tickets, lowest first."""
+    """Positions of the `size` lowest finite tickets, lowest first; with no size, all of them in turn."""
+    if size is None:
+        return np.flatnonzero(np.isfinite(tickets))
     order = np.argsort(tickets, kind="stable")[:size]
     return order[np.isfinite(tickets[order])]

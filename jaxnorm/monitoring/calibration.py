@@ -47,7 +47,8 @@ class Calibration(NamedTuple):
         # The replay keeps the record's length, to share the chart's compiled code.
         values = np.where(np.arange(len(clock.step))[:, None] < stop, residuals.values, np.nan)
         replay = replay._replace(residuals=residuals._replace(values=values))
-        few = Replay(*take_points(replay[:2], slice(max(8, TUNING_VALUES // (stop - start)))), *replay[2:])
+        some = take_points(replay[:2], slice(max(8, TUNING_VALUES // (stop - start))))
+        few = replay._replace(residuals=some[0], state=some[1])
         tuned = max((cls(adaptation=rate)._tuned(few) for rate in ADAPTATIONS), key=lambda trial: trial[0])[1]
         peaks = tuned.without_alarms(replay, cautious_sigma(state, USUAL_RATE, clock))[1]
         # Stretches of about a year, so that one long excursion counts once, but not fewer than 100 in all.
@@ -74,7 +75,7 @@ class Calibration(NamedTuple):
 
     def tuning(self, limits: np.ndarray) -> Tuning:
         """For the chart, with these (epochs, shifts) limits."""
-        return Tuning(*(np.full(len(limits), setting, float) for setting in self[:2]), limits)
+        return Tuning(np.full(len(limits), self.width), np.full(len(limits), self.adaptation), limits)
 
     def without_alarms(self, replay: Replay, sigma: np.ndarray) -> tuple[Chart, np.ndarray]:
         """The chart and its peaks, with no limits."""

@@ -88,9 +88,8 @@ def search_record(
 ) -> Changes:
     """(changes, points) clear changes anywhere in the fitted epochs; size zero where there are fewer.
 
-    A change spoils the fit and inflates the noise that it is judged by. So suspects are picked as if the noise
-    were white, taken out
-    by `refit(points, changes' total)`, and judged again.
+    A change spoils the fit and inflates the noise that it is judged by. So suspects are picked as if the
+    noise were white, taken out by `refit(points, changes' total)`, and judged again.
     """
     epochs, points = residuals.values.shape
     found = Changes.blank(MOST_CHANGES, points)

@@ -118,7 +118,7 @@ class Auto(BlockNormalizer):
 
 def extrapolated(shared: Arrays, state: Arrays, design: Design, fitted: int) -> np.ndarray:
     """(epochs or 1, points) how much of the response rests on drivers beyond the range of the first `fitted`
-    epochs, in the points' own units. Lags count too: the heat that has soaked in may be new when the air is not."""
+    epochs, in the points' own units. Lags count: the heat that has soaked in may be new, if not the air."""
     if "source" in shared:
         used = _sources(design, np)[:, shared["source"]]
         beyond = np.maximum(used - used[:fitted].max(0), used[:fitted].min(0) - used).clip(0)

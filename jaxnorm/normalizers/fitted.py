@@ -66,8 +66,9 @@ class Fitted:
             sample = winners(lottery(values, fewest), normalizer.reference_size())
         slot = np.full(values.shape[1], -1)
         slot[sample] = np.arange(len(sample))
-        chain = Chain.learn(normalizer, conditions, values[:, sample], origin is not None)
-        states = chain.fitter(conditions, values[:, sample])(values, slot)
+        sampled = _columns(values, sample)
+        chain = Chain.learn(normalizer, conditions, sampled, origin is not None)
+        states = chain.fitter(conditions, sampled)(values, slot)
         drivers, history = pd.Index([]) if weather is None else weather.columns, None
         if weather is not None and weather.epochs is not None and len(lags):
             history = pd.DataFrame(weather.values, weather.epochs)
@@ -163,7 +164,7 @@ class Fitted:
         which = positions(self.labels.points, record, self.labels.named_points, "points")
         everyone = np.array_equal(which, np.arange(len(self.labels.points)))
         given = pd.Index(which).get_indexer(self.sample)  # sampled points that are left out count as gaps
-        sample = np.where(given >= 0, record.values[:, given], np.nan)
+        sample = _columns(record.values, given)
         chain = Chain(stages, take_points(self.states[: len(stages) - 1], self.sample))
         predictor = chain.predictor(conditions, sample)
         states = self.states if everyone else take_points(self.states, which)
@@ -206,6 +207,15 @@ def continued(weather: Record, drivers: pd.Index, named: bool, history: pd.DataF
         earlier = history[history.index < epochs[0]]
         values, epochs = np.concatenate([earlier.to_numpy(), values]), earlier.index.append(epochs)
     return Record(values, epochs, drivers)
+
+
+def _columns(values: np.ndarray, which: np.ndarray) -> np.ndarray:
+    """Without a copy if they are all in order; NaN where `which` is -1."""
+    if np.array_equal(which, np.arange(values.shape[1])):
+        return values
+    taken = values.take(which, 1)
+    taken[:, which < 0] = np.nan
+    return taken
 
 
 def _require_drivers(normalizer: BlockNormalizer, environment: Any) -> None:

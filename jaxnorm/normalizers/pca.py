@@ -70,11 +70,14 @@ class PCA(BlockNormalizer):
         steady, y = _without_line(line, reference.y, reference.mask, self.leave_out)
         shared = {"steady": steady, "_line": line, "mean_time": design.time.mean()}
         shared["leverage"] = self.trend / (epochs * design.time.var())
+        unscaled = (
+            None if self.leave_out and self.variance is None else np.asarray(y) * np.asarray(reference.scale)
+        )
         rank = 0 if points < self.fewest_points else self.components
         if rank is None and self.variance is not None:
-            squares = np.asarray(principal_axes(np.asarray(y) * np.asarray(reference.scale), 1)[1])
+            squares = np.asarray(principal_axes(unscaled, 1)[1])
             rank = int((np.cumsum(squares) <= self.variance * squares.sum()).sum()) + 1
-        noise = np.sqrt(np.mean(np.square(y), 0) / 2 + 1e-20)
+        noise = np.sqrt(np.einsum("ep,ep->p", y, y) / epochs / 2 + 1e-20)
         if rank is None:
             most = max(1, min(HIGHEST_RANK, (points - 1) // 2, epochs // 6))
             y, noise, _ = _refined(y, reference, noise, most, most, rounds=3)
@@ -90,7 +93,7 @@ class PCA(BlockNormalizer):
             _, noise, loadings = _refined(y, reference, noise, rank, most, rounds=12 if points < 100 else 3)
         else:
             noise = 1 / np.asarray(reference.scale)
-            loadings = _projection(np.asarray(y) / noise, np.asarray(reference.mask), rank) * noise[:, None]
+            loadings = _projection(unscaled, np.asarray(reference.mask), rank) * noise[:, None]
         return shared | {"noise": noise, "loadings": loadings[:, :rank]}
 
     def sense(self, shared: Arrays, design: Design, reference: Block | None) -> Any:
@@ -153,7 +156,7 @@ def _refined(
     return y, np.asarray(noise), np.asarray(loadings)
 
 
-def _projection(y: np.ndarray, mask: np.ndarray, rank: int) -> np.ndarray:
+def _projection(y: Array, mask: np.ndarray, rank: int) -> np.ndarray:
     """The principal axes, with any gaps filled in from them until they settle."""
     for _ in range(1 if mask.all() else 20):
         axes = np.asarray(principal_axes(y, rank)[0])

@@ -82,7 +82,7 @@ class Search:
         )
         ridges = ridge(noise, self.table(bank)["bent"])
         parts = in_folds(features)
-        # Noise that points share flatters the same useless terms at all of them, and at some more than others.
+        # Noise that points share flatters the same useless terms everywhere, at some points more than others.
         trust = 1 - min(likeness, 0.7)
         grams, moments = parts.transpose(0, 2, 1) @ parts, fold_moments(features, y).transpose(1, 0, 2)
 
@@ -101,7 +101,8 @@ class Search:
         evidence: dict[Candidate, np.ndarray] = {}
         distributed = self._distributed()
         explored = set(distributed)
-        best, fresh = [], {frozenset(), plain, *distributed, *self._moves(frozenset())}
+        best: list[Candidate] = []
+        fresh = {frozenset(), plain, *distributed, *self._moves(frozenset())}
         for _ in range(ROUNDS):
             for size in {len(candidate) for candidate in fresh}:
                 batch = sorted((candidate for candidate in fresh if len(candidate) == size), key=sorted)

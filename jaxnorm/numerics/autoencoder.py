@@ -72,7 +72,7 @@ def initial(widths: np.ndarray, widest: tuple[int, int], channels: int, random: 
         LAYERS, (ends, mapping, code, mapping), (mapping, code, mapping, ends), strict=True
     ):
         used = after[:, :, None] * before[:, None] / np.sqrt(before.sum(1))[:, None, None]
-        parameters[f"{name}_weights"] = np.float32(0.7 * used * random.standard_normal(used.shape))
+        parameters[f"{name}_weights"] = (0.7 * used * random.standard_normal(used.shape)).astype(np.float32)
         parameters[f"{name}_bias"] = np.zeros((*after.shape, 1), np.float32)
     return parameters
 

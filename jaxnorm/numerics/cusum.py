@@ -41,7 +41,7 @@ class Chart(NamedTuple):
 def run_chart(
     noise: Noise, epochs: Epoch, watched: Array, segment: Array, tunings: Tuning, trend_variance: Array
 ) -> tuple[Chart, Array]:
-    """Chart the `watched` epochs. Each depends on none after it; after an alarm the chart takes the new level.
+    """Chart the `watched` epochs. None depends on a later one. After an alarm the chart takes the new level.
 
     Also returns each CUSUM's highest value in each numbered `segment`, (segments, shifts, points).
     """

@@ -124,7 +124,7 @@ def noise_evidence(
     )[0]
     freedom = jnp.maximum(observed.sum(0) - 2, 1)
     variance = squares / freedom + 1e-30
-    # Noise that comes in bursts says less about its memory than the likelihood thinks (the sandwich correction).
+    # Noise that comes in bursts says less about its memory than the likelihood thinks.
     jumps = jnp.diff(residuals, axis=0) ** 2
     bursts = jnp.nan_to_num(jnp.nanmean(jumps[2:] * jumps[:-2], 0) / jnp.nanmean(jumps, 0) ** 2).clip(1, 4)
     evidence = (volume - freedom * jnp.log(variance)) / 2

@@ -166,9 +166,9 @@ def _around_valleys(costs: np.ndarray, visited: np.ndarray) -> np.ndarray:
         for rung in order:
             valley[:, rung] &= lower(costs[:, rung], previous)
             previous = np.where(visited[:, rung], costs[:, rung], previous)
-    row, rung, point = np.nonzero(valley)
+    row, lowest, point = np.nonzero(valley)
     wanted = np.zeros_like(valley)
-    wanted[row, rung.clip(2, rungs - 3) + np.arange(-2, 3)[:, None], point] = True
+    wanted[row, lowest.clip(2, rungs - 3) + np.arange(-2, 3)[:, None], point] = True
     return wanted
 
 

@@ -1,11 +1,13 @@
 """Single epochs far from both their neighbours, such as unwrapping errors and typing slips."""
 
+import jax
 import jax.numpy as jnp
 
 from jaxnorm.numerics.arrays import Array
 
 # In typical jumps between epochs, which are 1.13 standard deviations of white noise.
 SPIKE = 3.1
+GROSS = 6.5
 
 
 def without_spikes(values: Array) -> Array:
@@ -23,5 +25,12 @@ def without_spikes(values: Array) -> Array:
 
 
 def despiked(y: Array, mask: Array) -> Array:
-    """The same for a block's values, which are zero in gaps."""
-    return jnp.where(mask > 0, without_spikes(jnp.where(mask > 0, y, jnp.nan)), 0)
+    """The same for a block's values, which are zero in gaps, but only at points with a gross spike."""
+    pairs = mask[1:] * mask[:-1]
+    jumps = jnp.abs(jnp.diff(y, axis=0)) * pairs
+    gross = (jumps.max(0) * pairs.sum(0) > GROSS * jumps.sum(0)) | (jnp.abs(y).max(0) > GROSS)
+
+    def cleaned() -> Array:
+        return jnp.where(gross & (mask > 0), without_spikes(jnp.where(mask > 0, y, jnp.nan)), y)
+
+    return jax.lax.cond(gross.any(), cleaned, lambda: y)

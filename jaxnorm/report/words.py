@@ -211,7 +211,7 @@ def tally(findings: Findings, column: str) -> dict[str, int]:
 def sufficiency(findings: Findings) -> str:
     """The answer to "are my sensors enough?"."""
     if not findings.drivers:
-        return "No temperature was given (--environment, --drivers), so the thermal response and the sensors could not be judged."
+        return "No temperature was given (--environment, --drivers), so the sensors could not be judged."
     verdicts = tally(findings, "verdict")
     enough = verdicts.get("sufficient", 0)
     judged = enough + verdicts.get("insufficient", 0)
