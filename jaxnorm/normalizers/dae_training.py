@@ -1,5 +1,6 @@
 """Choose an autoencoder's widths on a grid, and train the chosen one again in folds."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax
@@ -80,7 +81,7 @@ def _take(parameters: Arrays, which: object) -> Arrays:
 
 
 def _draw(
-    examples: Examples, training: object, held: object, random: np.random.Generator
+    examples: Examples, training: Iterable, held: Iterable, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Batches and validation epochs for some splits, in shapes that depend on the record's alone."""
     views, epochs, _ = examples.inputs.shape

@@ -116,6 +116,12 @@ def little_to_go_on(count: int) -> Iterator[Line]:
         )
 
 
+def short_and_shared(count: int) -> Iterator[Line]:
+    """The hardest case: the shared effects themselves have to be learned from a year of epochs."""
+    false = sum(alarming(analyzed(scene, 29)) for scene in scenes(count, 40, 29, shared_effects=2))
+    yield "29-epoch baseline, shared effects: false alarms", f"{false / 41 / count:.2%}", "none set"
+
+
 def neighbours(count: int) -> Iterator[Line]:
     """Changes at many points, and at one."""
     for name in ("plain", "shared effects"):
@@ -149,4 +155,5 @@ def run(quick: bool) -> Iterator[Line]:
     count = 20 if quick else 125
     yield from five_scenes(count)
     yield from little_to_go_on(count)
+    yield from short_and_shared(count)
     yield from neighbours(count // 2)
