@@ -69,6 +69,7 @@ class Response(BlockNormalizer):
             "_grams": correlated_grams(features),
             "_contrasts": contrasts,
             "_ridge": ridge(noise, np.pad(table["bent"], (0, spare))),
+            "_roomy": 1.0 * (np.arange(SHORTLIST) == len(candidates) - 1),
             "_trust": trust,
             "_log_prior": log_prior,
         }

@@ -45,7 +45,7 @@ def cost(candidate: Candidate) -> int:
 class Shortlist(NamedTuple):
     """The outcome of a search."""
 
-    candidates: list[Candidate]
+    candidates: list[Candidate]  # a search ends them with a roomy one, for the thermal coefficient
     shares: np.ndarray  # of the points that each one suits
     noise: float = 0.0  # the quieter points' variance
     trust: float = 1.0  # the weight of a point's own evidence
@@ -119,9 +119,17 @@ class Search:
             explored.update(beam)
             fresh = {moved for candidate in beam for moved in self._moves(candidate)} - evidence.keys()
         # Points that are unlike the sample still have the plainest models to fall back on.
-        return Shortlist(
-            *_ranked(list(dict.fromkeys([frozenset(), plain, *best]))[:SHORTLIST], evidence), noise, trust
-        )
+        chosen, shares = _ranked(list(dict.fromkeys([frozenset(), plain, *best]))[: SHORTLIST - 1], evidence)
+        return Shortlist([*chosen, self._roomy(chosen)], np.append(shares, 0), noise, trust)
+
+    def _roomy(self, ranked: list[Candidate]) -> Candidate:
+        """The best candidate with a temperature, given a bend in the cold and a longer lag if it has none."""
+        best = next(c for c in ranked if any(source < self.lags for source, _ in c))
+        thermal = sorted(term for term in best if term[0] < self.lags)
+        more = [] if any(number for _, number in thermal) else [(thermal[0][0], 2)]
+        if len({source for source, _ in thermal}) == 1:
+            more += [(min(thermal[0][0] + 3, self.lags - 1), 0)]
+        return best | set(more[: max(0, len(self.line) // EPOCHS_PER_TERM - len(best))])
 
     def _distributed(self) -> list[Candidate]:
         others = range(self.lags, self.sources.shape[1], self.lags)

@@ -13,6 +13,7 @@ from jaxnorm.numerics.spikes import despiked
 BEND_WIDTH = 0.15
 # Residuals beyond this many standard deviations are pulled in, and have no pull at three times as many.
 OUTLYING = 3.0
+ROOMY_SAY = 0.9
 
 
 def terms(sources: Array, source: Array, knot: Array, bent: Array) -> Array:
@@ -94,6 +95,10 @@ def average_candidates(shared: Arrays, block: Block) -> Fit:
     contrasts = shared["_contrasts"][members][..., None]  # (size, candidates, 2, 1)
     relevant = jnp.abs(contrasts).sum(0) > 0
     weights = jax.nn.softmax(evidence[:, None] - 1e4 * ~relevant, axis=0)
+    # A weak bend or lag is best left out of a forecast, but that biases the mean slope. So the roomy
+    # candidate, which has them, gets most of the say in it.
+    roomy = shared["_roomy"][:, None, None] * jnp.array([ROOMY_SAY, 0])[:, None]
+    weights = weights * (1 - roomy.sum(0)) + roomy
     each = (contrasts * solutions[:, :, None]).sum(0)
     estimates = (weights * each).sum(0)
     spread = (inverse[:, :, :, :1] * contrasts[None]).sum(1)

@@ -68,7 +68,10 @@ def five_scenes(count: int, names: Any = SCENES) -> Iterator[Line]:
             low, high = (
                 result.points[[f"{c}_{end}" for c in scene.truth]].to_numpy() for end in ("low", "high")
             )
-            covered.append(((low < scene.truth) & (scene.truth < high)).mean())
+            # Of the mean slope over the baseline, which frost steepens.
+            frost = (scene.thermal[:100] < 0).mean() * (SCENES[name].get("frost_factor", 1) - 1)
+            truth = scene.truth.assign(thermal_coefficient=scene.truth["thermal_coefficient"] * (1 + frost))
+            covered.append(((low < truth) & (truth < high)).mean())
             stated = result.points["detectable_step"].to_numpy()[:3]
             for case, sizes in enumerate([step, stated, stated / 2]):
                 changed, points = damaged(scene, sizes, 100 if case else 110)
@@ -83,10 +86,7 @@ def five_scenes(count: int, names: Any = SCENES) -> Iterator[Line]:
             f"{hits[1]:.0%}; {hits[2]:.0%}",
             "80–97%; below 60%",
         )
-        if "frost_factor" in SCENES[name]:
-            yield f"{name}: velocity covered", f"{velocity:.1%}", "90–98%"
-        else:
-            yield f"{name}: coefficient; velocity covered", f"{thermal:.1%}; {velocity:.1%}", "90–98%"
+        yield f"{name}: coefficient; velocity covered", f"{thermal:.1%}; {velocity:.1%}", "90–98%"
 
 
 def little_to_go_on(count: int) -> Iterator[Line]:
