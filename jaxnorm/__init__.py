@@ -4,7 +4,36 @@ Names load on first use, so that importing the package does not import JAX.
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxnorm import paper as paper
+    from jaxnorm import plot as plot
+    from jaxnorm import simulate as simulate
+    from jaxnorm.analysis.comparison import compare as compare
+    from jaxnorm.analysis.result import Result as Result
+    from jaxnorm.analysis.run import analyze as analyze
+    from jaxnorm.analysis.run import monitor as monitor
+    from jaxnorm.analysis.storage import load as load
+    from jaxnorm.analysis.storage import save as save
+    from jaxnorm.correlation import correlate as correlate
+    from jaxnorm.correlation import kendall as kendall
+    from jaxnorm.correlation import mic as mic
+    from jaxnorm.correlation import pearson as pearson
+    from jaxnorm.correlation import spearman as spearman
+    from jaxnorm.errors import InputError as InputError
+    from jaxnorm.io import read_displacement as read_displacement
+    from jaxnorm.io import read_environment as read_environment
+    from jaxnorm.monitoring import charts as charts
+    from jaxnorm.normalizers.auto import Auto as Auto
+    from jaxnorm.normalizers.bayesian import Bayesian as Bayesian
+    from jaxnorm.normalizers.dae import DAE as DAE
+    from jaxnorm.normalizers.gpr import GPR as GPR
+    from jaxnorm.normalizers.linear import Linear as Linear
+    from jaxnorm.normalizers.pca import PCA as PCA
+    from jaxnorm.normalizers.protocol import FittedNormalizer as FittedNormalizer
+    from jaxnorm.normalizers.protocol import Normalizer as Normalizer
+    from jaxnorm.normalizers.svr import SVR as SVR
 
 __version__ = "0.1.0"
 

@@ -180,7 +180,7 @@ def screen_all(
     screening, timeline = screen.screening, model.timeline
     digests: list[Digest] = []
     alarmed: list[pd.DataFrame] = []
-    alarms = [screening.shared_alarms]
+    alarms = [] if screening.shared.alarms is None else [screening.shared.alarms]
     for digest in engine.map(screen, list(enumerate(parts)), "Screening"):
         digests.append(digest._replace(alarmed=None))
         alarms.append(digest.alarms)
@@ -188,13 +188,13 @@ def screen_all(
         if sum(map(len, alarmed)) > 4 * SHOWN_ALARMED:
             alarmed = [_strongest(alarmed, with_q_values(_joined(alarms), 1))]
     counts = sum((digest.counts for digest in digests), Counter())
-    charts = counts["status:ok"] + (screening.shared_series is not None)
+    charts = counts["status:ok"] + (screening.shared.series is not None)
     table = with_q_values(_joined(alarms), charts)
     shelves = [
         digest.shelf or InSource(screen.load, part) for digest, part in zip(digests, parts, strict=True)
     ]
     model = with_screening(replace(model, shelves=shelves), screening)
-    series, hashes = screening.shared_series, [digest.hashes for digest in digests]
+    series, hashes = screening.shared.series, [digest.hashes for digest in digests]
     watched = (len(timeline.epochs) - timeline.watched) * counts["status:ok"]
     years = timeline.clock.years_from(timeline.watched) * counts.pop("checked", 0) / max(watched, 1)
     if silent := counts.pop("silent", 0):

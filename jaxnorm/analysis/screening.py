@@ -10,11 +10,12 @@ from jaxnorm.analysis.alarms import alarm_table
 from jaxnorm.analysis.baseline import SHARED_FROM_POINTS, Baseline, PointFits
 from jaxnorm.analysis.methods import Foreign
 from jaxnorm.analysis.remover import Remover, without_alarmed
+from jaxnorm.analysis.shared import Shared, screen_shared
 from jaxnorm.analysis.timeline import Timeline
 from jaxnorm.analysis.verdict import sufficiency
 from jaxnorm.core.status import Status, status_names
 from jaxnorm.monitoring.calibration import cautious_sigma
-from jaxnorm.monitoring.changes import Changes, describe_alarms
+from jaxnorm.monitoring.changes import describe_alarms
 from jaxnorm.monitoring.sensitivity import detectable_step, step_table
 from jaxnorm.monitoring.shared import sizes_at_points
 from jaxnorm.normalizers.base import Units
@@ -61,59 +62,20 @@ class Screening:
     causal: Remover  # uses nothing from later epochs, so it decides on alarms
     final: Remover  # knows the shared changes that were found, so it leaves them in the series
     steps: np.ndarray
-    shared_changes: Changes
-    shared_alarms: pd.DataFrame
-    shared_series: pd.DataFrame | None
+    shared: Shared
 
     @classmethod
     def of(cls, baseline: Baseline, timeline: Timeline, sample: np.ndarray, rate: float) -> "Screening":
-        """Run the shared chart on the sampled points' values."""
-        clock, fits = timeline.clock, baseline.sample_fits
-        exposed = Remover(baseline, timeline, sample - fits.changes(clock))
-        causal = final = without_alarmed(exposed, rate)
-        found, detected, p_values = (
-            Changes(*(a[0] for a in Changes.blank(1, 0))),
-            np.zeros(0, int),
-            np.zeros(0),
-        )
-        series = None
-        if baseline.shared_chart is not None:
-            if len(fits.shared.onset):
-                exposed = Remover(baseline, timeline, exposed.sample + fits.shared.total(clock))
-            left, shared = exposed.shared_series(fits.auto, exposed.sample)
-            statistic, detected, found, p_values = baseline.shared_chart.run(
-                shared, rate, clock, timeline.watched
-            )
-            scatter = np.nanmedian(np.nanstd(left.values[: clock.fitted, fits.auto[0]["status"] == 0], 0))
-            chart = np.where(np.arange(len(statistic)) >= timeline.watched, statistic, np.nan)
-            series = pd.DataFrame(
-                {"normalized": shared.values[:, 0] * scatter, "chart": chart}, timeline.epochs
-            )
-            if len(detected):
-                at_points = sizes_at_points(Changes(*(array[:, None] for array in found)), left, clock)
-                final = Remover(baseline, timeline, exposed.sample - at_points.total(clock))
-                found = found._replace(size=_typical(at_points.size))
-        alarms = alarm_table(timeline, "shared", [None] * len(detected), detected, found, p_values)
-        return cls(
-            baseline,
-            timeline,
-            rate,
-            causal,
-            final,
-            step_table(baseline.detector, rate, clock),
-            found,
-            alarms,
-            series,
-        )
+        """From the sampled points' values at every epoch."""
+        remover = Remover(baseline, timeline, sample - baseline.sample_fits.changes(timeline.clock))
+        causal, shared = without_alarmed(remover, rate), screen_shared(remover, rate)
+        steps = step_table(baseline.detector, rate, timeline.clock)
+        return cls(baseline, timeline, rate, causal, shared.remover or causal, steps, shared)
 
     def __call__(self, points: Points) -> Screened:
         """Screen some points."""
-        timeline, clock, fits, detector = (
-            self.timeline,
-            self.timeline.clock,
-            points.fits,
-            self.baseline.detector,
-        )
+        timeline, clock = self.timeline, self.timeline.clock
+        fits, detector = points.fits, self.baseline.detector
         left = self.causal(fits, points.values, points.ids)
         chart = detector.chart(left, fits.noise, self.rate, clock, timeline.watched)
         if self.final is not self.causal:
@@ -141,11 +103,10 @@ class Screening:
 
     def _shared_part(self, points: Points) -> np.ndarray | float:
         """The furthest that a shared change has moved each point, which its own chart may not show."""
-        if not len(self.shared_changes.onset):
+        if (changes := self.shared.changes) is None:
             return 0.0
         clock, left = self.timeline.clock, self.causal.after_drivers(points.fits.auto, points.values)
-        own = sizes_at_points(Changes(*(array[:, None] for array in self.shared_changes)), left, clock)
-        return np.abs(own.size * self.shared_changes.shapes(clock).max(0)[:, None]).max(0)
+        return np.abs(sizes_at_points(changes, left, clock).size * changes.shapes(clock).max(0)).max(0)
 
     def _describe(self, points: Points) -> dict[str, Any]:
         baseline, fits = self.baseline, points.fits
@@ -158,7 +119,8 @@ class Screening:
             else:
                 own = self._summary(baseline.method, fits.method)
             # An estimate is the method's own only if it comes with an interval.
-            own = {k: v for k, v in own.items() if k not in ESTIMATES or f"{k}_se" in own or k[-1] in "ewh"}
+            if "velocity_se" not in own:
+                own.pop("velocity", None)
             columns = {name: columns[name] for name in ESTIMATES if name in columns} | own
         failed, company = fits.status != Status.OK, len(baseline.sample) >= SHARED_FROM_POINTS
         drivers = bool(self.timeline.drivers)
@@ -185,9 +147,3 @@ def _supported_trend(fits: PointFits) -> np.ndarray:
     error = response["errors"][1] * response["scale"] * np.sqrt((1 - rest["r2"]).clip(0))
     margin, velocity = margin_95(error, response["freedom"]), last["velocity"] * last["scale"]
     return velocity * (1 - (margin / np.maximum(np.abs(velocity), margin + 1e-300)) ** 4)
-
-
-def _typical(sizes: np.ndarray) -> np.ndarray:
-    """For each shared change, the median size at the points that have at least half as much as the most."""
-    large = np.abs(sizes) >= np.quantile(np.abs(sizes), 0.9, axis=1, keepdims=True) / 2
-    return np.nanmedian(np.where(large, sizes, np.nan), axis=1)
