@@ -122,7 +122,7 @@ def test_bad_input_is_named():
     frame = residuals()
     for call, message in [
         (lambda: charts.shewhart(frame, "2019-01-01"), "0 epochs"),
-        (lambda: charts.shewhart(frame, "03/02/2020"), "must be a date"),
+        (lambda: charts.shewhart(frame, "03/02/2020"), "Write it like"),
         (lambda: charts.shewhart(frame, 2020), "row 2020"),
         (lambda: charts.cusum(frame.to_numpy(), UNTIL), "row number"),
         (lambda: charts.ewma(frame, weight=0), "weight"),

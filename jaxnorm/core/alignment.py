@@ -51,7 +51,9 @@ def require_overlap(drivers: np.ndarray, environment: Record, displacement: Reco
     if np.isfinite(drivers).all(1).any():
         return
     if (empty := np.isnan(environment.values).all(0)).any():
-        raise InputError(f"The driver {listing(environment.columns[empty])} has no values. Leave it out.")
+        raise InputError(
+            f"No overlap in time: the driver {listing(environment.columns[empty])} has no values."
+        )
     spans = [
         f" The {role} runs from {record.epochs[0]:%Y-%m-%d} to {record.epochs[-1]:%Y-%m-%d}."
         for role, record in (("displacement", displacement), ("environment", environment))
