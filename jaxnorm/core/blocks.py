@@ -76,7 +76,7 @@ def filter_width(epochs: int, points: int) -> int:
     """Points per block for a recursion over epochs, where each step has a fixed cost and little state."""
     if points > 400:
         return max(block_width(2 * epochs, points), min(64, block_width(epochs // 16, points)))
-    return 64 if epochs <= 1024 else block_width(epochs // 16, points)
+    return 64 if epochs <= 1024 else min(block_width(epochs // 16, points), points + -points % SMALLEST_BLOCK)
 
 
 def map_blocks(function: Callable[[Any], Any], tree: Any, width: int) -> Any:

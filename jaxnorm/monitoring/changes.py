@@ -120,7 +120,7 @@ def search_record(
         gain = prior.evidence(residuals.values - total, clock) - prior.evidence(
             residuals.values - others, clock
         )
-        if not (proven := (np.abs(trial.score[-1]) > clear) & (gain > clear**2 / 4)).any():
+        if not (proven := (np.abs(trial.score[-1]) > clear) & (gain > clear**2 / 2)).any():
             break
         active, trial, residuals = take_points((active, trial, residuals), proven)
         put_points(Changes(*(array[: number + 1] for array in found)), active, trial)

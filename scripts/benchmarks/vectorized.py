@@ -29,7 +29,7 @@ def projection(y: np.ndarray, components: int) -> np.ndarray:
 
 
 def run(quick: bool) -> Iterator[Row]:
-    points = 20_000 if quick else 100_000
+    points = 100_000
     for epochs in (53, 300):
         scene = jn.simulate.structure(points, epochs, shared_effects=2, seed=7)
         y, x = (
