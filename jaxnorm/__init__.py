@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jaxnorm import io as io
     from jaxnorm import paper as paper
     from jaxnorm import plot as plot
     from jaxnorm import simulate as simulate
@@ -62,7 +63,13 @@ _HOMES = {
     "save": "analysis.storage",
     "InputError": "errors",
 }
-_MODULES = {"charts": "monitoring.charts", "paper": "paper", "plot": "plot", "simulate": "simulate"}
+_MODULES = {
+    "charts": "monitoring.charts",
+    "io": "io",
+    "paper": "paper",
+    "plot": "plot",
+    "simulate": "simulate",
+}
 
 __all__ = [*_HOMES, *_MODULES]
 

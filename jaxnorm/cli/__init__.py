@@ -1,8 +1,10 @@
 """The `jaxnorm` command. Nothing heavy is imported until the arguments have been read."""
 
 import atexit
+import ctypes
 import gc
 import os
+import platform
 import signal
 import sys
 from collections.abc import Sequence
@@ -44,6 +46,11 @@ def _prepare_process(device: str | None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if device is not None:
         os.environ["JAX_PLATFORMS"] = "cpu" if device == "cpu" else "cuda,cpu"
+    if platform.libc_ver()[0] == "glibc":
+        # By default glibc keeps freed arrays of up to 32 MB for each thread, which doubles a long record's
+        # memory. These are its M_MMAP_THRESHOLD and M_TRIM_THRESHOLD.
+        ctypes.CDLL(None).mallopt(-3, 2**23)
+        ctypes.CDLL(None).mallopt(-1, 2**26)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Imports and tracing make many objects and little garbage.
     gc.disable()
