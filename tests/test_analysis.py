@@ -225,7 +225,9 @@ def test_bad_input_is_refused(options, message):
 def test_z24_alarms_when_it_is_damaged_and_not_before(data):
     frequencies = jn.read_displacement(data / "z24" / "frequencies.csv")
     temperatures = jn.read_environment(data / "z24" / "temperatures.csv", drivers="all")
-    first = jn.analyze(frequencies, temperatures, baseline_until="2000-06-21 01:00").alarms["detected"].min()
+    alarms = jn.analyze(frequencies, temperatures, baseline_until="2000-06-21 01:00").alarms
+    first, onset = alarms.loc[alarms["detected"].idxmin(), ["detected", "onset"]]
+    assert onset == pd.Timestamp("2000-07-20 18:00")
     assert pd.Timestamp("2000-07-19 04:00") <= first <= pd.Timestamp("2000-07-21 04:00")
 
 

@@ -38,6 +38,15 @@ def test_instalments_through_files_end_as_all_at_once(model, at_once, tmp_path):
     pd.testing.assert_frame_equal(later.normalized, at_once.normalized[112:].iloc[:, ::-1])
 
 
+def test_later_dates_get_the_models_pass_time(tmp_path):
+    Y[:100].to_csv(tmp_path / "first.csv")
+    model = jn.analyze(
+        jn.read_displacement(tmp_path / "first.csv", pass_time="05:12"), X, baseline_until=99
+    ).model
+    later = jn.monitor(model, Y[95:], X)
+    assert list(later.normalized.index) == list(Y.index[100:] + pd.Timedelta("05:12:00"))
+
+
 def test_the_rate_changes_without_a_refit(at_once):
     strict = jn.monitor(at_once.model, false_alarm_rate=1e-6)
     assert (strict.points["detectable_step"] > at_once.points["detectable_step"]).all()

@@ -1,6 +1,7 @@
 """Whatever users pass as displacement and environment, as a source and a dated record."""
 
 import os
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -15,6 +16,7 @@ from jaxnorm.errors import InputError
 
 # Rows without dates are given some, from here on.
 FIRST_ROW = pd.Timestamp("2000-01-01")
+SAME_PASS = pd.Timedelta(minutes=10)
 
 
 def has_dates(displacement: Any) -> bool:
@@ -46,6 +48,18 @@ def last_healthy(until: Any, displacement: Any, source: io.Source) -> pd.Timesta
     if not has_dates(displacement):
         raise InputError(f"These epochs have no dates, so baseline_until is a row's number, not {until!r}.")
     return last_moment(until, displacement)
+
+
+def at_pass_time(displacement: Any, model: Model) -> Any:
+    """Bare dates, and a pass that is only minutes off, at the time of the pass that the model knows."""
+    is_source = isinstance(displacement, io.Source)
+    epochs = displacement.epochs if is_source else getattr(displacement, "index", None)
+    if model.layout.pass_time is None or not isinstance(epochs, pd.DatetimeIndex) or epochs.tz is not None:
+        return displacement
+    passes = epochs.normalize() + pd.Timedelta(model.layout.pass_time)
+    if not (epochs.is_normalized or (abs(epochs - passes) < SAME_PASS).all()):
+        return displacement
+    return replace(displacement, epochs=passes) if is_source else displacement.set_axis(passes)
 
 
 def first_row(displacement: Any, model: Model) -> int:

@@ -133,7 +133,7 @@ def monitor(
     seen, first_new = model.timeline.epochs, len(model.timeline.epochs)
     if displacement is None:
         displacement, first_new = pd.DataFrame(np.nan, seen[-1:], model.baseline.sample[:1]), 0
-    dated = inputs.has_dates(displacement)
+    displacement, dated = inputs.at_pass_time(displacement, model), inputs.has_dates(displacement)
     if not dated and model.interval is None:
         raise InputError("This model was fitted to dated epochs, so the new ones need dates too.")
     source = inputs.as_source(

@@ -14,6 +14,8 @@ from jaxnorm.numerics.kalman import Epoch, likeliest_change
 
 # An alarm is described from at most this many epochs around it.
 WINDOW = 4096
+# And from at most this many after its signal, or later damage would redate it.
+HINDSIGHT = 60
 # The search of a whole record keeps at most this many changes of a point out of its fit.
 MOST_CHANGES = 3
 # On a shorter record the seasons can mask a step from a rough look, so every point gets a close one.
@@ -50,7 +52,7 @@ class Changes(NamedTuple):
 def describe_alarms(
     residuals: Residuals, state: Arrays, clock: Clock, start: int, detected: np.ndarray, point: np.ndarray
 ) -> Changes:
-    """The change behind each alarm, from all epochs up to the point's next one.
+    """The change behind each alarm, from the epochs around it, up to the point's next one.
 
     Alarms are in order of point, then of time. `start` is the first epoch that was watched.
     """
@@ -74,7 +76,7 @@ def describe_alarms(
 
     # Neighbouring changes bound each other, so their onsets are found twice.
     for _ in range(1 + follows.any()):
-        end = np.where(np.roll(follows, -1), np.roll(onset, -1), epochs)
+        end = np.where(np.roll(follows, -1), np.roll(onset, -1), epochs).clip(max=detected + HINDSIGHT)
         changes = map_blocks(locate, np.arange(len(point)), width)
         onset = changes.onset
     return changes
