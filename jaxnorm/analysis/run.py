@@ -19,8 +19,8 @@ from jaxnorm.analysis.model import Model
 from jaxnorm.analysis.output import Destination, destination
 from jaxnorm.analysis.passes import SHOWN_POINTS, Fit, Screen, screen_all, survey
 from jaxnorm.analysis.result import Result
-from jaxnorm.analysis.screening import MEASURES
 from jaxnorm.analysis.timeline import Timeline
+from jaxnorm.correlation import MEASURES
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer
 from jaxnorm.normalizers.fitted import weather_for

@@ -14,6 +14,7 @@ from jaxnorm.analysis.shared import Shared, screen_shared
 from jaxnorm.analysis.timeline import Timeline
 from jaxnorm.analysis.verdict import sufficiency
 from jaxnorm.core.status import Status, status_names
+from jaxnorm.correlation import MEASURES
 from jaxnorm.monitoring.calibration import cautious_sigma
 from jaxnorm.monitoring.changes import describe_alarms
 from jaxnorm.monitoring.sensitivity import detectable_step, step_table
@@ -26,7 +27,6 @@ from jaxnorm.numerics.arrays import Arrays
 ESTIMATES = [
     name + end for name in ("thermal_coefficient", "velocity") for end in ("", "_se", "_low", "_high")
 ]
-MEASURES = ["pearson", "spearman", "kendall", "mic"]
 COLUMNS = ["method", "status", *MEASURES, *ESTIMATES, "r2", "r2_heldout", "r2_drivers"]
 COLUMNS += ["verdict", "reason", "possible_damage", "detectable_step"]
 
