@@ -6,6 +6,8 @@ Names load on first use, so that importing the package does not import JAX.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from jaxnorm.normalizers.registry import METHODS as _METHODS
+
 if TYPE_CHECKING:
     from jaxnorm import io as io
     from jaxnorm import paper as paper
@@ -39,13 +41,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
-    "Auto": "normalizers.auto",
-    "Bayesian": "normalizers.bayesian",
-    "DAE": "normalizers.dae",
-    "GPR": "normalizers.gpr",
-    "Linear": "normalizers.linear",
-    "PCA": "normalizers.pca",
-    "SVR": "normalizers.svr",
+    **{class_name: f"normalizers.{name}" for name, class_name in _METHODS.items()},
     "FittedNormalizer": "normalizers.protocol",
     "Normalizer": "normalizers.protocol",
     "correlate": "correlation",

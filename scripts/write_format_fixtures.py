@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 import jaxnorm as jn
-from jaxnorm.analysis.methods import METHODS, as_normalizer
 from jaxnorm.analysis.storage import FORMAT
+from jaxnorm.normalizers.registry import METHODS, as_normalizer
 
 folder = Path(__file__).parents[1] / "tests" / "fixtures" / f"format-{FORMAT}"
 folder.mkdir(parents=True)

@@ -6,7 +6,7 @@ from scipy import optimize, stats
 import jaxnorm as jn
 from jaxnorm.core.blocks import float64, to_numpy
 from jaxnorm.monitoring.posterior import change_posterior
-from jaxnorm.numerics import hierarchy
+from jaxnorm.normalizers.bayesian import hierarchy
 
 NAMES = ["thermal_coefficient", "velocity"]
 
@@ -86,7 +86,7 @@ def test_bad_chains_become_a_status(monkeypatch, cause):
             return draws, diverged | (np.arange(diverged.shape[1]) % 20 == 0)
         return draws._replace(centre=draws.centre + np.arange(4)[:, None, None]), diverged
 
-    monkeypatch.setattr("jaxnorm.normalizers.bayesian.sample", spoiled)
+    monkeypatch.setattr("jaxnorm.normalizers.bayesian.model.sample", spoiled)
     fit = summary(scene().displacement, scene().environment)
     assert set(fit["status"]) == {cause}
     assert fit["velocity"].isna().all()

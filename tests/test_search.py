@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxnorm.numerics.search import minimize
+from jaxnorm.normalizers.search import minimize
 
 GRID = np.array(list(itertools.product(np.linspace(-1.5, 1.5, 16), repeat=2)))
 CENTRES = np.random.default_rng(0).uniform(-1.5, 1.5, (40, 2))

@@ -111,7 +111,7 @@ def test_the_search_follows_each_points_response(options):
 
 
 def test_long_record_with_several_drivers_has_bounded_state(monkeypatch):
-    monkeypatch.setattr("jaxnorm.normalizers.svr.MOST_LANDMARKS", 64)
+    monkeypatch.setattr("jaxnorm.normalizers.svr.model.MOST_LANDMARKS", 64)
     random = np.random.default_rng(1)
     x = random.uniform(-2, 2, (3000, 3))
     truth = np.sin(x[:, :1]) + x[:, 1:2] * x[:, 2:] / 3

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm.analysis.methods import Foreign
+from jaxnorm.core.arrays import Array, Arrays
 from jaxnorm.monitoring.changes import Changes
 from jaxnorm.monitoring.noise import NoisePrior
 from jaxnorm.monitoring.residuals import Clock
 from jaxnorm.monitoring.shared import SharedChart
 from jaxnorm.normalizers.chain import Chain, States
-from jaxnorm.numerics.arrays import Array, Arrays
 
 SHARED_FROM_POINTS = 4
 

@@ -9,9 +9,10 @@ import pandas as pd
 import jaxnorm
 from jaxnorm.core.alignment import align, as_environment
 from jaxnorm.core.record import Record, as_record
-from jaxnorm.core.sampling import lottery
+from jaxnorm.core.sampling import sampling_keys
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.protocol import FittedNormalizer, Normalizer
+from jaxnorm.normalizers.registry import METHODS, method_class
 
 FOLDS = 5
 FEWEST_EPOCHS = 15
@@ -58,7 +59,7 @@ def compare(
     for name, method in chosen.items():
         scored = np.arange(frame.shape[1])
         if paper and methods is None and name == "dae" and len(scored) > PAPER_DAE_POINTS:
-            scored = np.sort(np.argsort(lottery(frame.to_numpy(), FEWEST_EPOCHS))[:PAPER_DAE_POINTS])
+            scored = np.sort(np.argsort(sampling_keys(frame.to_numpy(), FEWEST_EPOCHS))[:PAPER_DAE_POINTS])
         scores = pd.DataFrame(_scores(method, frame.iloc[:, scored], environment, not paper), scored)
         table = pd.DataFrame({"point": record.columns, "method": name}).join(scores)
         tables.append(table.fillna({"status": "not_sampled"}))
@@ -66,9 +67,15 @@ def compare(
 
 
 def _methods(paper: bool, has_drivers: bool, points: int) -> dict[str, Normalizer]:
-    names = ["Auto"] * (not paper) + ["Linear", "GPR", "SVR"] * has_drivers
-    names += ["Bayesian"] * (has_drivers and not paper) + ["PCA", "DAE"] * (points > 1)
-    return {name.lower(): getattr(jaxnorm.paper if paper else jaxnorm, name)() for name in names}
+    def applies(name: str) -> bool:
+        return name == "auto" or (has_drivers if method_class(name).uses_drivers else points > 1)
+
+    home = jaxnorm.paper if paper else jaxnorm
+    return {
+        name: getattr(home, title)()
+        for name, title in METHODS.items()
+        if hasattr(home, title) and applies(name)
+    }
 
 
 def _dated(record: Record, environment: Any) -> tuple[pd.DataFrame, Any]:

@@ -1,26 +1,12 @@
-"""Turn `method=` into a normalizer, and let users' own run beside the built-in ones."""
+"""Let users' own normalizers run beside the built-in ones."""
 
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxnorm.errors import InputError
-
-METHODS = {name.lower(): name for name in ("Auto", "Linear", "GPR", "SVR", "PCA", "DAE", "Bayesian")}
-
-
-def as_normalizer(method: Any) -> Any:
-    """A built-in normalizer by its name, or any object that satisfies the protocol."""
-    if isinstance(method, str) and (name := method.strip().lower()) in METHODS:
-        return getattr(import_module(f"jaxnorm.normalizers.{name}"), METHODS[name])()
-    if isinstance(method, type) or not hasattr(method, "fit") or hasattr(method, "labels"):
-        raise InputError(
-            f"Unknown method {method!r}. Choose {', '.join(METHODS)}, or pass an unfitted Normalizer."
-        )
-    return method
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxnorm.analysis.methods import METHODS
 from jaxnorm.errors import InputError
+from jaxnorm.normalizers.registry import METHODS, method_class
 
 # The only classes that a file can name. Names and fields are part of the file format.
 CLASSES = {
@@ -27,7 +27,7 @@ CLASSES = {
     "normalizers.chain": ["Chain"],
     "normalizers.fitted": ["Labels"],
     "normalizers.stage": ["Stage"],
-    **{f"normalizers.{module}": [name] for module, name in METHODS.items()},
+    **{method_class(key).__module__.removeprefix("jaxnorm."): [name] for key, name in METHODS.items()},
     "normalizers.auto": ["Auto", "Response"],
 }
 _HOMES = {name: f"jaxnorm.{module}" for module, names in CLASSES.items() for name in names}

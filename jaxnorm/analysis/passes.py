@@ -20,7 +20,7 @@ from jaxnorm.analysis.packing import pack
 from jaxnorm.analysis.screening import Points, Screened, Screening
 from jaxnorm.analysis.storage import InFile
 from jaxnorm.analysis.timeline import FEWEST_EPOCHS
-from jaxnorm.core.sampling import lottery, winners
+from jaxnorm.core.sampling import bottom_k, sampling_keys
 from jaxnorm.correlation import coefficients
 from jaxnorm.errors import InputError
 from jaxnorm.io.layout import hash_ids
@@ -70,12 +70,12 @@ def survey(source: io.Source, fitted: int, size: int | None, engine: Engine) -> 
 
 def _draw(fitted: int, size: int | None, part: io.Part) -> tuple[np.ndarray, tuple, tuple]:
     chunk = part.read()
-    tickets = lottery(chunk.values[:fitted], FEWEST_EPOCHS) if len(chunk.points) else np.zeros(0)
+    tickets = sampling_keys(chunk.values[:fitted], FEWEST_EPOCHS) if len(chunk.points) else np.zeros(0)
     return chunk.hashes(), chunk.notes, _lowest(size, tickets, chunk.points, chunk.values)
 
 
 def _lowest(size: int | None, tickets: np.ndarray, points: pd.Index, values: np.ndarray) -> tuple:
-    kept = winners(tickets, size)
+    kept = bottom_k(tickets, size)
     return tickets[kept], points[kept], np.take(values, kept, axis=1)
 
 

@@ -14,7 +14,7 @@ from jaxnorm.analysis import inputs
 from jaxnorm.analysis.engine import Engine, engine_for
 from jaxnorm.analysis.fitting import Fitting
 from jaxnorm.analysis.instalment import Instalment
-from jaxnorm.analysis.methods import Foreign, as_normalizer
+from jaxnorm.analysis.methods import Foreign
 from jaxnorm.analysis.model import Model
 from jaxnorm.analysis.output import Destination, destination
 from jaxnorm.analysis.passes import SHOWN_POINTS, Fit, Screen, screen_all, survey
@@ -25,6 +25,7 @@ from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer
 from jaxnorm.normalizers.fitted import weather_for
 from jaxnorm.normalizers.pca import REFERENCE_POINTS
+from jaxnorm.normalizers.registry import as_normalizer
 
 # Past either, MIC and Kendall's tau take longer than all the rest.
 ALL_MEASURES_POINTS = 20_000

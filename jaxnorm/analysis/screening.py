@@ -13,6 +13,7 @@ from jaxnorm.analysis.remover import Remover, without_alarmed
 from jaxnorm.analysis.shared import Shared, screen_shared
 from jaxnorm.analysis.timeline import Timeline
 from jaxnorm.analysis.verdict import sufficiency
+from jaxnorm.core.arrays import Arrays
 from jaxnorm.core.status import Status, status_names
 from jaxnorm.correlation import MEASURES
 from jaxnorm.monitoring.calibration import cautious_sigma
@@ -22,7 +23,6 @@ from jaxnorm.monitoring.shared import sizes_at_points
 from jaxnorm.normalizers.base import Units
 from jaxnorm.normalizers.chain import Chain, States, describe
 from jaxnorm.normalizers.estimates import margin_95
-from jaxnorm.numerics.arrays import Arrays
 
 ESTIMATES = [
     name + end for name in ("thermal_coefficient", "velocity") for end in ("", "_se", "_low", "_high")

@@ -4,8 +4,7 @@ import argparse
 import csv
 
 from jaxnorm import __version__
-
-METHODS = ["auto", "linear", "gpr", "svr", "pca", "dae", "bayesian"]
+from jaxnorm.normalizers.registry import METHODS
 
 
 def parser() -> argparse.ArgumentParser:

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm.core.alignment import align, require_overlap
+from jaxnorm.core.arrays import Array
 from jaxnorm.core.blocks import float64
+from jaxnorm.core.lags import smooth
 from jaxnorm.core.record import Record
-from jaxnorm.numerics.arrays import Array
-from jaxnorm.numerics.lags import smooth
 
 # Time constants in days, from an hour and a half (a steel deck) to half a year (a dam).
 LAG_LADDER = 3.0 * 2.0 ** np.arange(-6, 7)

@@ -7,7 +7,7 @@ from jaxnorm.core.scaling import standardize
 from jaxnorm.core.status import Status
 
 
-def lottery(values: np.ndarray, fewest: int) -> np.ndarray:
+def sampling_keys(values: np.ndarray, fewest: int) -> np.ndarray:
     """A ticket in [0, 1) for each point, drawn from the shape of its own series; infinite if unfit.
 
     The lowest tickets are a random sample that depends on no order, name, unit or offset, and that can be
@@ -23,7 +23,7 @@ def lottery(values: np.ndarray, fewest: int) -> np.ndarray:
     return map_blocks(draw, values, block_width(*values.shape))
 
 
-def winners(tickets: np.ndarray, size: int | None) -> np.ndarray:
+def bottom_k(tickets: np.ndarray, size: int | None) -> np.ndarray:
     """Positions of the `size` lowest finite tickets, lowest first; with no size, all of them in turn."""
     if size is None:
         return np.flatnonzero(np.isfinite(tickets))

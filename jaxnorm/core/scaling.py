@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxnorm.core.arrays import Array, Arrays, Block
 from jaxnorm.core.status import Status
-from jaxnorm.numerics.arrays import Array, Arrays, Block
 
 
 def standardize(values: np.ndarray, slot: np.ndarray, fewest: int) -> tuple[Block, Arrays]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from jaxnorm.correlation.association import inversions_within
 from jaxnorm.correlation.ranks import Pairs, run_starts, sort_pairs
-from jaxnorm.numerics.association import inversions_within
 
 # Up to this many samples, comparing every pair is the fastest way to count.
 LONGEST_RUN = 512

@@ -3,9 +3,9 @@
 import numpy as np
 
 from jaxnorm.core.blocks import block_width, map_blocks
+from jaxnorm.correlation.mic_grids import most_cells, oriented_mic
 from jaxnorm.correlation.ranks import Pairs, sort_pairs
 from jaxnorm.errors import InputError
-from jaxnorm.numerics.mic import most_cells, oriented_mic
 
 # Edges x series in one step of the search: enough to outweigh the cost of taking a step.
 STEP_VALUES = 4096

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxnorm.core.arrays import Array, Arrays
 from jaxnorm.core.blocks import block_width, map_blocks
+from jaxnorm.correlation.association import cosine
 from jaxnorm.correlation.concordance import tau_b
 from jaxnorm.correlation.information import maximal_information
 from jaxnorm.correlation.moments import product_moment
 from jaxnorm.correlation.ranks import Pairs
-from jaxnorm.numerics.arrays import Array, Arrays
-from jaxnorm.numerics.association import cosine
 
 MEASURES = ("pearson", "spearman", "kendall", "mic")
 

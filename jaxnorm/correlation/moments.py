@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from jaxnorm.core.arrays import Array
 from jaxnorm.core.blocks import block_width, in_parallel, map_blocks
-from jaxnorm.numerics.arrays import Array
-from jaxnorm.numerics.association import masked_sums
+from jaxnorm.correlation.association import masked_sums
 
 
 def product_moment(x: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -8,8 +8,8 @@ from scipy.special import betainc, gammaln, ndtr
 from jaxnorm.core.blocks import block_width, map_blocks
 from jaxnorm.correlation.concordance import tie_sums
 from jaxnorm.correlation.information import maximal_information
+from jaxnorm.correlation.mic_grids import most_cells
 from jaxnorm.correlation.ranks import Pairs
-from jaxnorm.numerics.mic import most_cells
 
 LONGEST_EXACT_KENDALL = 33
 LONGEST_SIMULATED_MIC = 500

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxnorm.core.arrays import Array, Arrays
 from jaxnorm.core.blocks import filter_width, map_blocks, take_points
 from jaxnorm.monitoring.noise import noise_of
 from jaxnorm.monitoring.residuals import Clock, Residuals
-from jaxnorm.numerics.arrays import Array, Arrays
 from jaxnorm.numerics.cusum import CLIP, SEGMENTS, SHIFTS, Chart, Tuning, run_chart
 
 # Siegmund's approximation: on independent Gaussian scores, a two-sided CUSUM passes a limit h at

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxnorm.core.arrays import Arrays
 from jaxnorm.core.blocks import block_width, filter_width, map_blocks, put_points, take_points
 from jaxnorm.monitoring.noise import NoisePrior, noise_of, white_noise
 from jaxnorm.monitoring.residuals import Clock, Residuals
-from jaxnorm.numerics.arrays import Arrays
 from jaxnorm.numerics.kalman import Epoch, likeliest_change
 
 # An alarm is described from at most this many epochs around it.

@@ -16,14 +16,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxnorm.core.arrays import Array
 from jaxnorm.core.blocks import block_width, map_blocks
 from jaxnorm.core.record import Record, as_record, last_moment
 from jaxnorm.core.scaling import standardize
 from jaxnorm.core.status import Status, status_names
 from jaxnorm.errors import InputError
-from jaxnorm.numerics.arrays import Array
-from jaxnorm.numerics.incomplete import RIDGE, moments, squared_distance
-from jaxnorm.numerics.recursions import cumulative_sum, moving_average
+from jaxnorm.monitoring.incomplete import RIDGE, moments, squared_distance
+from jaxnorm.monitoring.recursions import cumulative_sum, moving_average
 
 __all__ = ["Chart", "cusum", "ewma", "hotelling", "shewhart"]
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxnorm.core.arrays import Arrays
 from jaxnorm.monitoring.calibration import Calibration, Replay, cautious_sigma, chart, theoretical_limit
 from jaxnorm.monitoring.noise import NoisePrior
 from jaxnorm.monitoring.residuals import Clock, Residuals
-from jaxnorm.numerics.arrays import Arrays
 from jaxnorm.numerics.cusum import Tuning
 
 

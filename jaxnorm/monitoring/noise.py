@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxnorm.core.arrays import Array, Arrays
 from jaxnorm.core.blocks import filter_width, map_blocks
 from jaxnorm.monitoring.residuals import Clock
-from jaxnorm.numerics.arrays import Array, Arrays
 from jaxnorm.numerics.kalman import Noise, noise_evidence
 from jaxnorm.numerics.mixture import prevalence
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm.core.blocks import float64, to_numpy
+from jaxnorm.core.convergence import WORST_R_HAT, r_hat
 from jaxnorm.core.record import Record, as_record
 from jaxnorm.core.status import Status
 from jaxnorm.errors import InputError
-from jaxnorm.numerics.convergence import WORST_R_HAT, r_hat
 from jaxnorm.numerics.onset import sample_change
 
 FEWEST_EPOCHS = 8

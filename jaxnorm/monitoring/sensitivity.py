@@ -4,11 +4,11 @@ from statistics import NormalDist
 
 import numpy as np
 
+from jaxnorm.core.arrays import Arrays
 from jaxnorm.monitoring.calibration import Calibration, Replay, theoretical_limit
 from jaxnorm.monitoring.detector import Detector
 from jaxnorm.monitoring.noise import MODELS
 from jaxnorm.monitoring.residuals import Clock, Residuals
-from jaxnorm.numerics.arrays import Arrays
 from jaxnorm.numerics.cusum import CLIP, SHIFTS
 
 HORIZON = 10

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxnorm.core.arrays import Array, Arrays
 from jaxnorm.core.blocks import take_points
 from jaxnorm.monitoring.changes import Changes, describe_alarms, search_record, sizes_in
 from jaxnorm.monitoring.detector import Detector, Healthy
 from jaxnorm.monitoring.noise import NoisePrior
 from jaxnorm.monitoring.residuals import Clock, Residuals
-from jaxnorm.numerics.arrays import Array, Arrays
 
 # Many points average their noise away, but not the model's errors. This variance, in units of one point's,
 # keeps the chart from reacting to shifts that no point would notice.

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from jaxnorm.core.arrays import Array, Arrays, Block, Design, Fit
 from jaxnorm.normalizers.base import BlockNormalizer, Units
 from jaxnorm.normalizers.estimates import with_interval
 from jaxnorm.normalizers.pca import PCA, REFERENCE_POINTS
 from jaxnorm.normalizers.shortlist import CHARGE, SHORTLIST, Search, Shortlist, cost, ridge
-from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit
 from jaxnorm.numerics.intervals import correlated_grams
 from jaxnorm.numerics.response import BEND_WIDTH, average_candidates, terms
 

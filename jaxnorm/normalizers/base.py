@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from jaxnorm.core.arrays import Array, Arrays, Block, Design, Fit
 from jaxnorm.core.blocks import block_width
-from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit
 
 if TYPE_CHECKING:
     from jaxnorm.normalizers.fitted import Fitted

@@ -6,10 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxnorm.core.arrays import Arrays
 from jaxnorm.core.conditions import Conditions
 from jaxnorm.normalizers.base import BlockNormalizer, Units
 from jaxnorm.normalizers.stage import Fitter, Predictor, Stage
-from jaxnorm.numerics.arrays import Arrays
 
 States = tuple[Arrays, ...]  # some points' state in each stage
 

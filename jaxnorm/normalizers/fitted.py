@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm.core.alignment import as_environment
+from jaxnorm.core.arrays import Array, Arrays
 from jaxnorm.core.blocks import take_points
 from jaxnorm.core.conditions import Conditions, conditions_at, resolvable_lags
+from jaxnorm.core.lags import smooth
 from jaxnorm.core.record import Record, as_record, listing, positions
-from jaxnorm.core.sampling import lottery, winners
+from jaxnorm.core.sampling import bottom_k, sampling_keys
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer, Units
 from jaxnorm.normalizers.chain import Chain, describe
 from jaxnorm.normalizers.stage import Stage
-from jaxnorm.numerics.arrays import Array, Arrays
-from jaxnorm.numerics.lags import smooth
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class Fitted:
         values, sample = record.values, np.zeros(0, int)
         if normalizer.reference_size() != 0:
             fewest = normalizer.fewest_epochs(conditions.drivers.shape[1])
-            sample = winners(lottery(values, fewest), normalizer.reference_size())
+            sample = bottom_k(sampling_keys(values, fewest), normalizer.reference_size())
         slot = np.full(values.shape[1], -1)
         slot[sample] = np.arange(len(sample))
         sampled = _columns(values, sample)

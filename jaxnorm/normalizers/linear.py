@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxnorm.core.arrays import Array, Arrays, Block, Design, Fit
+from jaxnorm.core.folds import fold_grams, fold_moments, fold_predictions, leave_out
+from jaxnorm.core.linalg import invert, multiply
 from jaxnorm.core.status import Status
 from jaxnorm.normalizers.base import BlockNormalizer, Units
 from jaxnorm.normalizers.estimates import with_interval
-from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit
-from jaxnorm.numerics.folds import fold_grams, fold_moments, fold_predictions, leave_out
 from jaxnorm.numerics.intervals import correlated_grams, standard_errors
-from jaxnorm.numerics.linalg import invert, multiply
 
 # Keeps duplicated drivers solvable, and changes no digit that matters otherwise.
 JITTER = 1e-10

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxnorm.core.arrays import Array, Arrays, Block, Design, Fit
+from jaxnorm.core.linalg import gram, invert, multiply
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer, Units
-from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit
 from jaxnorm.numerics.factors import principal_axes, rank_errors, refine, robust_scores
-from jaxnorm.numerics.linalg import gram, invert, multiply
 from jaxnorm.numerics.spikes import despiked
 
 PAPER_SETTINGS: dict[str, Any] = {"variance": 0.9, "leave_out": False, "trend": False}

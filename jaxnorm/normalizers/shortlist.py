@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnorm.numerics.folds import fold_moments, in_folds
+from jaxnorm.core.folds import fold_moments, in_folds
 from jaxnorm.numerics.mixture import prevalence
 from jaxnorm.numerics.response import evidence_of, independent_share, terms, without_outliers
 

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from jaxnorm.core.arrays import Array, Arrays, Block, Design, Fit, masked_mean
 from jaxnorm.core.blocks import float64, map_blocks, take_points, to_numpy
 from jaxnorm.core.conditions import Conditions
 from jaxnorm.core.scaling import rescale, standardize
 from jaxnorm.core.status import Status, status_names
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer, Units
-from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit, masked_mean
 
 
 @jax.tree_util.register_dataclass

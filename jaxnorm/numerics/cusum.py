@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnorm.numerics.arrays import Array
+from jaxnorm.core.arrays import Array
 from jaxnorm.numerics.kalman import Belief, Epoch, Noise, first_belief, forecast, forget_level, update
 
 # Each CUSUM is the likelihood ratio for a shift of this many standard deviations, up or down.

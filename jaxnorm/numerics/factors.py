@@ -5,9 +5,9 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 
-from jaxnorm.numerics.arrays import Array
-from jaxnorm.numerics.folds import in_folds
-from jaxnorm.numerics.linalg import gram, invert
+from jaxnorm.core.arrays import Array
+from jaxnorm.core.folds import in_folds
+from jaxnorm.core.linalg import gram, invert
 
 # A point this many standard deviations from what the others imply starts to lose its say, and has none at
 # one and a half times as many.

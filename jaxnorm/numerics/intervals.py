@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnorm.numerics.arrays import Array
-from jaxnorm.numerics.linalg import gram
+from jaxnorm.core.arrays import Array
+from jaxnorm.core.linalg import gram
 
 CORRELATIONS = np.array([0.0, 0.15, 0.3, 0.45, 0.6, 0.72, 0.82, 0.9, 0.95, 0.98, 0.995])
 

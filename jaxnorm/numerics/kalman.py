@@ -13,7 +13,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxnorm.numerics.arrays import Array
+from jaxnorm.core.arrays import Array
 from jaxnorm.numerics.spikes import without_spikes
 
 UNKNOWN = 1e5  # the variance of a level or trend that nothing is known about

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxnorm.numerics.arrays import Array
-from jaxnorm.numerics.student import FREEDOM, student_weights
+from jaxnorm.core.arrays import Array
+from jaxnorm.normalizers.bayesian.student import FREEDOM, student_weights
 
 CHAINS, WARMUP, DRAWS = 4, 200, 1000
 # The prior standard deviation of the size: standard deviations of the series, for a drift per time span.

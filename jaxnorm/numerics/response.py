@@ -3,10 +3,10 @@
 import jax
 import jax.numpy as jnp
 
-from jaxnorm.numerics.arrays import Array, Arrays, Block, Fit
-from jaxnorm.numerics.folds import fold_grams, fold_moments, fold_predictions, leave_out
+from jaxnorm.core.arrays import Array, Arrays, Block, Fit
+from jaxnorm.core.folds import fold_grams, fold_moments, fold_predictions, leave_out
+from jaxnorm.core.linalg import invert, multiply
 from jaxnorm.numerics.intervals import standard_errors
-from jaxnorm.numerics.linalg import invert, multiply
 from jaxnorm.numerics.spikes import despiked
 
 # Corners are rounded over this many standard deviations of the driver: few materials bend sharply.

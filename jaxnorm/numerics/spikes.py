@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from jaxnorm.numerics.arrays import Array
+from jaxnorm.core.arrays import Array
 
 # In typical jumps between epochs, which are 1.13 standard deviations of white noise.
 SPIKE = 3.1

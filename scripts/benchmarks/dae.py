@@ -12,7 +12,7 @@ from sklearn.neural_network import MLPRegressor
 import jaxnorm as jn
 from benchmarks.timing import CORES, Row, on_all_cores, timed
 from jaxnorm.normalizers.dae import PAPER_SETTINGS
-from jaxnorm.numerics.autoencoder import LEARNING_RATE, initial
+from jaxnorm.normalizers.dae.network import LEARNING_RATE, initial
 
 WIDTHS = np.array(list(itertools.product(range(1, 21), range(1, 11))))
 STEPS = jn.DAE().steps

@@ -10,17 +10,17 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from jaxnorm.core.arrays import Array, Arrays, Block, Design, Fit
 from jaxnorm.core.blocks import to_numpy
+from jaxnorm.core.folds import FOLDS
+from jaxnorm.core.linalg import gram, invert, multiply
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer, Units
-from jaxnorm.normalizers.dae_training import fold_numbers, rescored, train_folds, train_grid
-from jaxnorm.normalizers.dae_views import Front, examples_for, front_for, outputs, views
+from jaxnorm.normalizers.dae.network import LAYERS
+from jaxnorm.normalizers.dae.training import fold_numbers, rescored, train_folds, train_grid
+from jaxnorm.normalizers.dae.views import Front, examples_for, front_for, outputs, views
 from jaxnorm.normalizers.fitted import Fitted
 from jaxnorm.normalizers.pca import PCA
-from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit
-from jaxnorm.numerics.autoencoder import LAYERS
-from jaxnorm.numerics.folds import FOLDS
-from jaxnorm.numerics.linalg import gram, invert, multiply
 
 PAPER_SETTINGS: dict[str, Any] = {"leave_out": False, "trend": False}
 

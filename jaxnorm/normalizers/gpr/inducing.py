@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnorm.numerics.arrays import Array
-from jaxnorm.numerics.kernels import Family, Shape
+from jaxnorm.core.arrays import Array
+from jaxnorm.normalizers.gpr.kernels import Family, Shape
 
 # The share of prior variance that the knots may miss, and still count as exact.
 TOLERANCE = 1e-14

@@ -11,10 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnorm.numerics.arrays import Array, Block
-from jaxnorm.numerics.evidence import complete_profile, gap_moments, gap_profile, pick, trough
-from jaxnorm.numerics.kernels import Family, Shape, matrices
-from jaxnorm.numerics.knots import choose_knots
+from jaxnorm.core.arrays import Array, Block
+from jaxnorm.normalizers.gpr.inducing import choose_knots
+from jaxnorm.normalizers.gpr.kernels import Family, Shape, matrices
+from jaxnorm.normalizers.gpr.likelihood import complete_profile, gap_moments, gap_profile, pick, trough
 
 LONGEST = 100.0
 SUBDIVISIONS = 6

@@ -7,7 +7,7 @@ come last, so each step is one vector operation across points.
 import jax
 import jax.numpy as jnp
 
-from jaxnorm.numerics.arrays import Array
+from jaxnorm.core.arrays import Array
 
 
 def invert(matrix: Array) -> Array:

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from jaxnorm.numerics.arrays import Array
+from jaxnorm.core.arrays import Array
 
 
 @jax.jit

@@ -3,8 +3,8 @@
 import jax
 import jax.numpy as jnp
 
-from jaxnorm.numerics.arrays import Array
-from jaxnorm.numerics.linalg import gram
+from jaxnorm.core.arrays import Array
+from jaxnorm.core.linalg import gram
 
 FOLDS = 5
 

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 from numpyro.diagnostics import split_gelman_rubin
 
-from jaxnorm.numerics.arrays import Array
+from jaxnorm.core.arrays import Array
 
 WORST_R_HAT = 1.05
 

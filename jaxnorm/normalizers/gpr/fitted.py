@@ -8,15 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from tinygp import GaussianProcess, transforms
 
+from jaxnorm.core.arrays import Array, Arrays
 from jaxnorm.core.blocks import map_blocks, take_points
 from jaxnorm.core.record import as_record, positions
 from jaxnorm.core.status import Status
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.fitted import Fitted
-from jaxnorm.normalizers.gpr import GPR
-from jaxnorm.numerics.arrays import Array, Arrays
-from jaxnorm.numerics.gp import variance
-from jaxnorm.numerics.kernels import Shape, build
+from jaxnorm.normalizers.gpr.kernels import Shape, build
+from jaxnorm.normalizers.gpr.model import GPR
+from jaxnorm.normalizers.gpr.posterior import variance
 
 
 class FittedGPR(Fitted):

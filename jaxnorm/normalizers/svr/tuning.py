@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnorm.numerics.arrays import Array, Block
-from jaxnorm.numerics.folds import FOLDS
-from jaxnorm.numerics.landmarks import KERNELS, Kernel
-from jaxnorm.numerics.search import minimize
-from jaxnorm.numerics.tube import Basis, Problem, validate
+from jaxnorm.core.arrays import Array, Block
+from jaxnorm.core.folds import FOLDS
+from jaxnorm.normalizers.search import minimize
+from jaxnorm.normalizers.svr.features import KERNELS, Kernel
+from jaxnorm.normalizers.svr.solver import Basis, Problem, validate
 
 ROUNDS = 3
 

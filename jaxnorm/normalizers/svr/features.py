@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnorm.numerics.arrays import Array, Arrays
+from jaxnorm.core.arrays import Array, Arrays
 
 KERNELS = ("linear", "gaussian", "polynomial")
 # Landmarks are added until the features give every kernel value to this share of the largest.

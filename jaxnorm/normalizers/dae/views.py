@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnorm.numerics.arrays import Array, Arrays, Block
-from jaxnorm.numerics.autoencoder import Examples, reconstruct
+from jaxnorm.core.arrays import Array, Arrays, Block
+from jaxnorm.normalizers.dae.network import Examples, reconstruct
 from jaxnorm.numerics.factors import OUTLYING, robust_scores
 
 # Up to this many points each have a channel and a view of their own. More go in as principal scores.

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.stats import norm
 
-from jaxnorm.numerics.arrays import Array
+from jaxnorm.core.arrays import Array
 
 # The share of the surrogate's variance that is roughness: validation errors are not quite smooth.
 NUGGET = 1e-4

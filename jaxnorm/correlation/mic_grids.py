@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxnorm.numerics.arrays import Array
+from jaxnorm.core.arrays import Array
 
 # The paper's c: columns are cut at no more than this many candidate edges each.
 CLUMPS_PER_COLUMN = 15

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxnorm.numerics.arrays import Array
+from jaxnorm.core.arrays import Array
 
 # The root-mean-square violation of the optimality conditions can move the fit by about C times the largest
 # prior variance as much. It must be small enough for ACCURACY standard deviations, within TOLERANCES.

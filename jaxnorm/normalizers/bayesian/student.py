@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnorm.numerics.arrays import Array
-from jaxnorm.numerics.linalg import gram, invert, multiply
+from jaxnorm.core.arrays import Array
+from jaxnorm.core.linalg import gram, invert, multiply
 
 CORRELATIONS = np.array([-0.3, -0.15, 0.0, 0.15, 0.3, 0.45, 0.6, 0.72, 0.82, 0.9, 0.96, 0.99])
 FREEDOM = 4

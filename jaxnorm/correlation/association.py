@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxnorm.numerics.arrays import Array
+from jaxnorm.core.arrays import Array
 
 LAGS_PER_STEP = 8
 

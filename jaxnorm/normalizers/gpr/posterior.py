@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
-from jaxnorm.numerics.arrays import Array, Block
-from jaxnorm.numerics.kernels import Family, Shape, each_point
-from jaxnorm.numerics.ladder import Choice, Ladder, Solutions
+from jaxnorm.core.arrays import Array, Block
+from jaxnorm.normalizers.gpr.grid import Choice, Ladder, Solutions
+from jaxnorm.normalizers.gpr.kernels import Family, Shape, each_point
 
 # From this many points on, decomposing every length scale is cheaper than solving for each point.
 MANY_POINTS = 256

@@ -15,7 +15,7 @@ import numpyro.distributions as dist
 from jax.scipy.stats import norm
 from numpyro.infer import NUTS, init_to_median
 
-from jaxnorm.numerics.arrays import Array
+from jaxnorm.core.arrays import Array
 
 CHAINS = 4
 # Student's t with four degrees of freedom, as a mixture of normals this many times as wide.

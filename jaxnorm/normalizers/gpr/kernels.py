@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from tinygp import kernels, transforms
 
-from jaxnorm.numerics.arrays import Array
+from jaxnorm.core.arrays import Array
 
 NAMES = ("squared_exponential", "exponential", "rational_quadratic")
 

@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxnorm.core.arrays import Array, Arrays, Block, Design, Fit
 from jaxnorm.core.status import Status
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer, Units
-from jaxnorm.normalizers.svr_search import SPACES, Settings, Space, Trials, random_split, time_blocks
-from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit
-from jaxnorm.numerics.landmarks import KERNELS, Kernel, expand
-from jaxnorm.numerics.tube import Basis, Problem, middle_level, solve
+from jaxnorm.normalizers.svr.features import KERNELS, Kernel, expand
+from jaxnorm.normalizers.svr.solver import Basis, Problem, middle_level, solve
+from jaxnorm.normalizers.svr.tuning import SPACES, Settings, Space, Trials, random_split, time_blocks
 
 PAPER_SETTINGS: dict[str, Any] = {"search": "bayesian", "holdout": 0.2, "trend": False}
 

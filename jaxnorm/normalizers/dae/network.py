@@ -13,7 +13,7 @@ import numpy as np
 import optax
 from flax import linen
 
-from jaxnorm.numerics.arrays import Array, Arrays
+from jaxnorm.core.arrays import Array, Arrays
 
 LAYERS = ("mapping", "code", "demapping", "output")
 LEARNING_RATE = 0.035

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from jaxnorm.core.arrays import Arrays
 from jaxnorm.core.blocks import in_parallel, to_numpy
-from jaxnorm.numerics.arrays import Arrays
-from jaxnorm.numerics.autoencoder import Examples, errors, initial, train
-from jaxnorm.numerics.folds import FOLDS
+from jaxnorm.core.folds import FOLDS
+from jaxnorm.normalizers.dae.network import Examples, errors, initial, train
 
 BATCH_SIZE = 64
 BATCHES = 512

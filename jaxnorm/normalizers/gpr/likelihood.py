@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnorm.numerics.arrays import Array
-from jaxnorm.numerics.kernels import each_point
+from jaxnorm.core.arrays import Array
+from jaxnorm.normalizers.gpr.kernels import each_point
 
 _QUARTIC = np.linalg.inv(np.vander(np.arange(-2.0, 3), increasing=True))
 

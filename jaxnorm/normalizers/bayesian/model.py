@@ -8,15 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxnorm.core.arrays import Array, Arrays, Block, Design, Fit, time_folds
 from jaxnorm.core.blocks import block_width, map_blocks, to_numpy
+from jaxnorm.core.convergence import WORST_R_HAT, r_hat
+from jaxnorm.core.linalg import gram, invert, multiply
 from jaxnorm.core.status import Status
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer, Units
-from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit, time_folds
-from jaxnorm.numerics.convergence import WORST_R_HAT, r_hat
-from jaxnorm.numerics.hierarchy import Population, Sightings, posterior, sample
-from jaxnorm.numerics.linalg import gram, invert, multiply
-from jaxnorm.numerics.student import CORRELATIONS, JITTER, Evidence, pooled_prior, regress
+from jaxnorm.normalizers.bayesian.hierarchy import Population, Sightings, posterior, sample
+from jaxnorm.normalizers.bayesian.student import CORRELATIONS, JITTER, Evidence, pooled_prior, regress
 
 REFERENCE_POINTS = 128
 EFFECTS = 3

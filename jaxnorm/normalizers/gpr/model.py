@@ -9,19 +9,19 @@ import jax.numpy as jnp
 import numpy as np
 from tinygp.kernels import Kernel, quasisep
 
+from jaxnorm.core.arrays import Array, Arrays, Block, Design, Fit
 from jaxnorm.core.blas import one_blas_thread
 from jaxnorm.core.blocks import to_numpy
 from jaxnorm.core.status import Status
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer, Units
-from jaxnorm.numerics.arrays import Array, Arrays, Block, Design, Fit
-from jaxnorm.numerics.gp import Posterior, condition
-from jaxnorm.numerics.kernels import NAMES, Family, Shape, expansion
-from jaxnorm.numerics.ladder import Choice, Ladder
-from jaxnorm.numerics.search import minimize
+from jaxnorm.normalizers.gpr.grid import Choice, Ladder
+from jaxnorm.normalizers.gpr.kernels import NAMES, Family, Shape, expansion
+from jaxnorm.normalizers.gpr.posterior import Posterior, condition
+from jaxnorm.normalizers.search import minimize
 
 if TYPE_CHECKING:
-    from jaxnorm.normalizers.gpr_fitted import FittedGPR
+    from jaxnorm.normalizers.gpr.fitted import FittedGPR
 
 # The published procedure: no trend and no floors, with the kernel chosen on an 80/20 split.
 PAPER_SETTINGS: dict[str, Any] = {
@@ -100,7 +100,7 @@ class GPR(BlockNormalizer):
         return cast("FittedGPR", super().fit(displacement, environment))
 
     def fitted_type(self) -> type["FittedGPR"]:
-        from jaxnorm.normalizers.gpr_fitted import FittedGPR
+        from jaxnorm.normalizers.gpr.fitted import FittedGPR
 
         return FittedGPR
 
