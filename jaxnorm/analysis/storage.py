@@ -16,6 +16,7 @@ from jaxnorm.analysis.packing import pack, unpack
 from jaxnorm.analysis.screening import Points
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.fitted import Fitted
+from jaxnorm.storage import load_normalizer, read_archive, save_normalizer
 
 FORMAT = 1
 # The points of a larger file stay in it, and are read part by part.
@@ -48,7 +49,8 @@ def save(model: Any, path: str | os.PathLike) -> None:
     if isinstance(model, Model):
         packed, shelves = pack(replace(model, shelves=())), model.shelves
     elif isinstance(model, Fitted):
-        packed, shelves = pack(model.tree_flatten()), ()
+        save_normalizer(model, path)
+        return
     else:
         raise InputError(
             f"A {type(model).__name__} cannot be saved: only a fitted built-in model or `Result.model` can."
@@ -72,19 +74,12 @@ def save(model: Any, path: str | os.PathLike) -> None:
 
 def load(path: str | os.PathLike) -> Any:
     """Read what `save` wrote. No code in the file is run."""
-    path = Path(path).absolute()
-    with _opened(path) as archive:
-        header = json.loads(archive.read("format.json"))
-        if header["format"] > FORMAT:
-            raise InputError(
-                f"{path} has format {header['format']}, from a newer jaxnorm. This version reads up to "
-                f"format {FORMAT}: upgrade jaxnorm."
-            )
-        model = unpack(archive.read("model.npz"))
-        if not isinstance(model, Model):
-            arrays, labels = model
-            return labels.normalizer.fitted_type().tree_unflatten(labels, arrays)
-        shelves = shelves_of(path, header["parts"], path)
+    path, stored = Path(path).absolute(), read_archive(path)
+    if stored.kind == "normalizer":
+        return load_normalizer(stored)
+    with _opened(path):
+        model = unpack(stored.packed)
+        shelves = shelves_of(path, len(stored.parts), path)
         if path.stat().st_size > LOADED_BYTES:
             return replace(model, shelves=shelves)
         return replace(model, shelves=[InMemory(shelf.load()) for shelf in shelves])
