@@ -66,7 +66,7 @@ def test_a_points_posterior_equals_numerical_integration():
     draws = hierarchy.Population(
         np.array([[0.0], [0.3]]), np.array([[0.5], [0.8]]), np.array([[[1.0]], [[-1.0]]])
     )
-    point = hierarchy.Sightings(np.array([[2.0]]), np.array([[0.6]]), np.array([[[0.2]]]))
+    point = hierarchy.Estimates(np.array([[2.0]]), np.array([[0.6]]), np.array([[[0.2]]]))
     with float64():
         ours = to_numpy(hierarchy.posterior(draws, point)).ravel()
     grid, density = np.linspace(-8, 10, 9001), 0

@@ -97,6 +97,16 @@ def test_predictions_intervals_and_scores_equal_universal_kriging(kernel, gaps):
         assert row["r2_heldout"] == pytest.approx(1 - (errors**2).mean() / steady.var(ddof=0), abs=1e-6)
 
 
+@pytest.mark.parametrize("kernel", ["squared_exponential", "exponential", "rational_quadratic"])
+def test_float32_keeps_its_digits_at_long_length_scales_and_gradients_are_finite(kernel):
+    straight = jn.simulate.structure(8, 60, noise=0.3, seed=3).displacement
+    model, y, x = jn.GPR(kernel=kernel).fit(straight, X), straight.to_numpy(), X.to_numpy()
+    assert model.summary()["length_scale"].max() > 10 * X.std().item()
+    np.testing.assert_allclose(model.apply(y, x), model.normalize(straight, X), atol=1e-3)
+    # The fitted drivers include the inducing points, where the distance has no derivative.
+    assert np.isfinite(jax.grad(lambda x: model.apply(y, x).sum())(x)).all()
+
+
 def test_many_points_and_gaps_elsewhere_change_nothing():
     smooth = jn.GPR(kernel="squared_exponential")
     expected = fitted(smooth)

@@ -22,12 +22,15 @@ _thread = threading.local()
 
 
 def float64() -> Any:
-    """A context that turns on float64 for this thread only. Convert results to NumPy before leaving it."""
+    """Return a context that turns on float64 for this thread only.
+
+    Convert results to NumPy before leaving it.
+    """
     return jax.enable_x64(True)
 
 
 def to_numpy(tree: Any) -> Any:
-    """Every array in `tree` as NumPy, which keeps its precision outside `float64`."""
+    """Return every array in `tree` as NumPy, which keeps its precision outside `float64`."""
     return jax.tree.map(np.asarray, tree)
 
 
@@ -42,7 +45,7 @@ def single_threaded() -> Iterator[None]:
 
 
 def in_parallel(function: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
-    """`function` over `items` under `float64`, on a thread per core, with the outcomes in order."""
+    """Map `function` over `items` under `float64`, on a thread per core, with the outcomes in order."""
     device = jax.config.jax_default_device  # type: ignore[attr-defined]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
@@ -65,7 +68,7 @@ def in_parallel(function: Callable[[Item], Outcome], items: Sequence[Item]) -> I
 
 
 def block_width(epochs: int, points: int, requested: int | None = None) -> int:
-    """Points per block: 8, 32, 128 and so on up to the budget, so that few shapes are ever compiled."""
+    """Return the points per block: 8, 32, 128 and so on up to the budget, so that few shapes compile."""
     if requested is None:
         budget = CPU_BLOCK_VALUES if jax.default_backend() == "cpu" else GPU_BLOCK_VALUES
         requested = max(SMALLEST_BLOCK, 1 << max(budget // epochs, 1).bit_length() - 1)
@@ -73,14 +76,14 @@ def block_width(epochs: int, points: int, requested: int | None = None) -> int:
 
 
 def filter_width(epochs: int, points: int) -> int:
-    """Points per block for a recursion over epochs, where each step has a fixed cost and little state."""
+    """Return the points per block for a recursion over epochs, whose steps have a fixed cost."""
     if points > 400:
         return max(block_width(2 * epochs, points), min(64, block_width(epochs // 16, points)))
     return 64 if epochs <= 1024 else min(block_width(epochs // 16, points), points + -points % SMALLEST_BLOCK)
 
 
 def map_blocks(function: Callable[[Any], Any], tree: Any, width: int) -> Any:
-    """`function` over blocks of `width` points, joined again as NumPy arrays.
+    """Map `function` over blocks of `width` points, joined again as NumPy arrays.
 
     Every array in `tree`, and in what `function` returns, has points on its last axis. The last block is
     filled up with copies of its final point.
@@ -103,7 +106,7 @@ def map_blocks(function: Callable[[Any], Any], tree: Any, width: int) -> Any:
 
 
 def take_points(tree: Any, which: Any) -> Any:
-    """The chosen points of every array in `tree`."""
+    """Return the chosen points of every array in `tree`."""
     return jax.tree.map(lambda array: _take(array, which), tree)
 
 

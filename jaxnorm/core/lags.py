@@ -8,7 +8,7 @@ from jaxnorm.core.arrays import Array
 
 @jax.jit
 def smooth(time: Array, drivers: Array, lags: Array) -> Array:
-    """(times, drivers, lags) means of past readings, weighted by exp(-age / lag).
+    """Return the (times, drivers, lags) means of past readings, weighted by exp(-age / lag).
 
     Dividing by the sum of the weights makes the start of the record and its holes harmless.
     """

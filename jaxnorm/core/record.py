@@ -26,17 +26,17 @@ class Record:
 
     @property
     def labelled(self) -> bool:
-        """Whether the columns have names, and so are matched by name rather than by position."""
+        """Tell whether the columns have names, and so are matched by name rather than by position."""
         return isinstance(self.original, pd.DataFrame) or getattr(self.original, "name", None) is not None
 
     def time(self, origin: pd.Timestamp | None) -> np.ndarray:
-        """Years since `origin`, or row numbers where there are no dates."""
+        """Return the years since `origin`, or row numbers where there are no dates."""
         if self.epochs is None or origin is None:
             return np.arange(len(self.values), dtype=float)
         return np.asarray((self.epochs - origin) / YEAR, dtype=float)
 
     def like(self, values: np.ndarray) -> Any:
-        """`values`, one for each of ours, with the original's type, labels and row order."""
+        """Return `values`, one for each of ours, with the original's type, labels and row order."""
         if self.order is not None:
             values = values[np.argsort(self.order)]
         original = self.original
@@ -81,7 +81,7 @@ def as_record(data: Any, role: str = "displacement") -> Record:
 
 
 def positions(known: pd.Index, record: Record, labelled: bool, what: str) -> np.ndarray:
-    """Where each of the record's columns is among a model's `known` ones."""
+    """Return where each of the record's columns is among a model's `known` ones."""
     if not (labelled and record.labelled):
         if len(record.columns) != len(known):
             raise InputError(f"The model has {len(known)} {what}, but {len(record.columns)} were given.")
@@ -93,14 +93,15 @@ def positions(known: pd.Index, record: Record, labelled: bool, what: str) -> np.
 
 
 def zone_of(data: Any) -> Any:
-    """The time zone of a DataFrame's or a Series' index, if it has one."""
+    """Return the time zone of a DataFrame's or a Series' index, if it has one."""
     return getattr(getattr(data, "index", None), "tz", None)
 
 
 def last_moment(until: Any, data: Any) -> pd.Timestamp:
-    """The end of a baseline in UTC, from one in the zone of `data`.
+    """Return the end of a baseline in UTC, from one in the zone of `data`.
 
-    A date, a month or a year includes all of itself, as in pandas' `loc`."""
+    A date, a month or a year includes all of itself, as in pandas' `loc`.
+    """
     try:
         if isinstance(until, float) or (isinstance(until, str) and not re.match(r"\d{4}", until.strip())):
             raise ValueError("the year has to come first")
@@ -113,13 +114,13 @@ def last_moment(until: Any, data: Any) -> pd.Timestamp:
 
 
 def listing(names: Any, most: int = 8) -> str:
-    """The first few names, for a message."""
+    """Return the first few names, for a message."""
     shown = ", ".join(repr(str(name)) for name in names[:most])
     return shown + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def time_first(array: Any) -> Any:
-    """A DataArray with its dated dimension first."""
+    """Return a DataArray with its dated dimension first."""
     dated = [name for name in array.dims if isinstance(array.indexes.get(name), pd.DatetimeIndex)]
     return array.transpose(*dated[:1], ...)
 

@@ -8,24 +8,27 @@ from jaxnorm.core.status import Status
 
 
 def sampling_keys(values: np.ndarray, fewest: int) -> np.ndarray:
-    """A ticket in [0, 1) for each point, drawn from the shape of its own series; infinite if unfit.
+    """Return a key in [0, 1) for each point, drawn from the shape of its own series; infinite if unfit.
 
-    The lowest tickets are a random sample that depends on no order, name, unit or offset, and that can be
+    The lowest keys are a random sample that depends on no order, name, unit or offset, and that can be
     collected while points stream past.
     """
     direction = np.random.default_rng(0).normal(size=len(values))
 
     def draw(columns: np.ndarray) -> np.ndarray:
         block, scaling = standardize(columns, np.zeros(0), fewest)
-        ticket = np.abs(np.einsum("e,ep->p", direction, np.asarray(block.y))) * 100 % 1
-        return np.where(np.asarray(scaling["status"]) == Status.OK, ticket, np.inf)
+        key = np.abs(np.einsum("e,ep->p", direction, np.asarray(block.y))) * 100 % 1
+        return np.where(np.asarray(scaling["status"]) == Status.OK, key, np.inf)
 
     return map_blocks(draw, values, block_width(*values.shape))
 
 
-def bottom_k(tickets: np.ndarray, size: int | None) -> np.ndarray:
-    """Positions of the `size` lowest finite tickets, lowest first; with no size, all of them in turn."""
+def bottom_k(keys: np.ndarray, size: int | None) -> np.ndarray:
+    """Return the positions of the `size` lowest finite keys, lowest first.
+
+    With no size, all of them in turn.
+    """
     if size is None:
-        return np.flatnonzero(np.isfinite(tickets))
-    order = np.argsort(tickets, kind="stable")[:size]
-    return order[np.isfinite(tickets[order])]
+        return np.flatnonzero(np.isfinite(keys))
+    order = np.argsort(keys, kind="stable")[:size]
+    return order[np.isfinite(keys[order])]

@@ -9,7 +9,7 @@ from jaxnorm.core.status import Status
 
 
 def standardize(values: np.ndarray, slot: np.ndarray, fewest: int) -> tuple[Block, Arrays]:
-    """A block to fit, and each point's `center`, `scale`, `count` and `status`.
+    """Return a block to fit, and each point's `center`, `scale`, `count` and `status`.
 
     A point that cannot be fitted is replaced by a harmless series without gaps, so that no model has to
     guard against it. Call this under `float64`.
@@ -22,7 +22,7 @@ def standardize(values: np.ndarray, slot: np.ndarray, fewest: int) -> tuple[Bloc
 
 
 def rescale(values: Array, state: Arrays) -> Block:
-    """Later values of fitted points, on the scale of the fit. Failed points are all gaps."""
+    """Return later values of fitted points, on the scale of the fit. Failed points are all gaps."""
     observed = jnp.isfinite(values) & (state["status"] == Status.OK)
     y = (jnp.where(observed, values, state["center"]) - state["center"]) / state["scale"]
     return Block(y, observed.astype(y.dtype), state["slot"])

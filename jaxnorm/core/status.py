@@ -20,5 +20,5 @@ class Status(IntEnum):
 
 
 def status_names(codes: np.ndarray) -> pd.Categorical:
-    """The causes as text: `ok`, `empty`, `too_short` and so on."""
+    """Return the causes as text: `ok`, `empty`, `too_short` and so on."""
     return pd.Categorical.from_codes(codes.astype(int), [status.name.lower() for status in Status])

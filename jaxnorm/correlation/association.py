@@ -11,7 +11,7 @@ LAGS_PER_STEP = 8
 
 @jax.jit
 def masked_sums(powers: Array, y: Array, anchor: Array) -> tuple[Array, Array, Array]:
-    """Sums of (1, x, x²), of (y, x y) and of y², over the samples at which each series is finite.
+    """Return the sums of (1, x, x²), of (y, x y) and of y², over the samples at which each series is finite.
 
     `powers` has the rows 1, x and x², and `y` (samples, series) is measured from its `anchor` (series,).
     """
@@ -22,14 +22,14 @@ def masked_sums(powers: Array, y: Array, anchor: Array) -> tuple[Array, Array, A
 
 @jax.jit
 def cosine(x: Array, y: Array) -> Array:
-    """Of the angle between (series, samples) integers: their correlation, if both are centred."""
+    """Return the cosine between (series, samples) integers. It is their correlation if both are centred."""
     x, y = x.astype(float), y.astype(float)
     return (x * y).sum(1) / jnp.sqrt((x * x).sum(1) * (y * y).sum(1))
 
 
 @jax.jit
 def inversions_within(runs: Array) -> Array:
-    """For (length, runs, series) integers, each series' pairs that lie in one run and in descending order."""
+    """Count, in (length, runs, series) integers, each series' descending pairs within a run."""
     length, highest = len(runs), runs.dtype.type(jnp.iinfo(runs.dtype).max)
     padded = lax.pad(runs, highest, [(0, length + LAGS_PER_STEP, 0), (0, 0, 0), (0, 0, 0)])
 

@@ -10,7 +10,7 @@ LONGEST_RUN = 512
 
 
 def tau_b(pairs: Pairs) -> np.ndarray:
-    """(concordant - discordant) / sqrt(pairs not tied in x * pairs not tied in y)."""
+    """Return (concordant - discordant) / sqrt(pairs not tied in x * pairs not tied in y)."""
     x_ranks, y_ranks = pairs.below()
     x, y = sort_pairs(x_ranks, y_ranks)
     position = np.arange(x.shape[1], dtype=np.int32)
@@ -27,13 +27,16 @@ def tau_b(pairs: Pairs) -> np.ndarray:
 
 
 def tie_sums(pairs: Pairs) -> np.ndarray:
-    """(2, 2, points) sums of t(t - 1) and of t(t - 1)(t - 2) over ties of t samples, in x and then in y."""
+    """Return the (2, 2, points) sums of t(t - 1) and of t(t - 1)(t - 2) over ties of t samples.
+
+    Those in x come first.
+    """
     others = (np.subtract(pairs.through(), pairs.below()) - 1.0) * pairs.observed
     return np.stack([others.sum(2), np.vecdot(others, others - 1)], axis=1)
 
 
 def _inversions(ranks: np.ndarray) -> np.ndarray:
-    """How many pairs in each row are in descending order.
+    """Return how many pairs in each row are in descending order.
 
     A long row is cut into runs, by position and by value. Pairs that share a run of either kind are compared,
     and the others are counted from the table of runs, so the work grows as n^(4/3).

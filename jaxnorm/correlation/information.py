@@ -14,7 +14,7 @@ MOST_SAMPLES = 250_000
 
 
 def maximal_information(x: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """MIC between finite `x` and each column of `values`; NaN with fewer than two samples."""
+    """Return the MIC between finite `x` and each column of `values`; NaN with fewer than two samples."""
     samples, points = values.shape
     if samples > MOST_SAMPLES:
         raise InputError(

@@ -13,7 +13,7 @@ from jaxnorm.errors import InputError
 
 
 def pearson(x: Any, Y: Any) -> Any:
-    """Pearson's r = cov(x, y) / (sd(x) sd(y)) for each point: how nearly linear its response is.
+    """Compute Pearson's r = cov(x, y) / (sd(x) sd(y)) for each point: how nearly linear its response is.
 
     Args:
         x: A driver, (epochs,). With dates, it may have its own clock.
@@ -30,7 +30,7 @@ def pearson(x: Any, Y: Any) -> Any:
 
 
 def spearman(x: Any, Y: Any) -> Any:
-    """Spearman's rho, which is Pearson's r of the midranks: how nearly monotonic each point's response is.
+    """Compute Spearman's rho, Pearson's r of the midranks: how nearly monotonic each point's response is.
 
     Arguments and results are as for `pearson`.
     """
@@ -38,7 +38,7 @@ def spearman(x: Any, Y: Any) -> Any:
 
 
 def kendall(x: Any, Y: Any) -> Any:
-    """Kendall's tau-b = (concordant - discordant pairs) / sqrt(pairs untied in x * pairs untied in y).
+    """Compute Kendall's tau-b = (concordant - discordant) / sqrt(pairs untied in x * pairs untied in y).
 
     Arguments and results are as for `pearson`. See Kendall, Biometrika 33, 239 (1945).
     """
@@ -46,7 +46,9 @@ def kendall(x: Any, Y: Any) -> Any:
 
 
 def mic(x: Any, Y: Any) -> Any:
-    """The maximal information coefficient: the largest I / log(min(rows, columns)) over grids of n^0.6 cells.
+    """Compute the maximal information coefficient.
+
+    It is the largest I / log(min(rows, columns)) over grids of n^0.6 cells.
 
     It sees a response of any shape, but noise alone scores near 0.3 on a short record: `correlate` gives the
     p-value. Arguments and results are as for `pearson`, except that a constant series scores 0.
@@ -58,7 +60,7 @@ def mic(x: Any, Y: Any) -> Any:
 def correlate(
     displacement: Any, environment: Any, *, driver: Any = None, measures: Sequence[str] = MEASURES
 ) -> pd.DataFrame:
-    """A row per point, with `pearson`, `spearman`, `kendall`, `mic` and p-values, `pearson_p` and so on.
+    """Tabulate each point's `pearson`, `spearman`, `kendall`, `mic` and p-values such as `pearson_p`.
 
     The p-values assume independent epochs; under autocorrelation they are too small.
 

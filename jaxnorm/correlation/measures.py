@@ -16,7 +16,7 @@ MEASURES = ("pearson", "spearman", "kendall", "mic")
 
 
 def coefficients(x: np.ndarray, values: np.ndarray, measures: Sequence[str] = MEASURES) -> Arrays:
-    """Each of `measures` between `x` (epochs,) and every column of `values` (epochs, points).
+    """Return each of `measures` between `x` (epochs,) and every column of `values` (epochs, points).
 
     An epoch counts for a point where both are finite.
     """
@@ -38,7 +38,7 @@ def coefficients(x: np.ndarray, values: np.ndarray, measures: Sequence[str] = ME
 
 
 def known_epochs(x: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Both in float64, without the epochs at which `x` is missing."""
+    """Return both in float64, without the epochs at which `x` is missing."""
     x, values = np.asarray(x, float), np.asarray(values, float)
     known = np.isfinite(x)
     return (x, values) if known.all() else (x[known], values[known])

@@ -17,7 +17,7 @@ CLUMPS_PER_COLUMN = 15
 
 
 def most_cells(samples: int) -> int:
-    """The paper's B, the largest number of cells in a grid."""
+    """Return the paper's B, the largest number of cells in a grid."""
     return max(int(samples**0.6), 4)
 
 
@@ -25,7 +25,7 @@ def most_cells(samples: int) -> int:
 def oriented_mic(
     own: Array, other: Array, other_sorted: Array, count: Array, cells: Array, tile: int
 ) -> Array:
-    """The best score among grids whose rows split one variable evenly and whose columns cut the other.
+    """Return the best score among grids whose rows split one variable evenly and whose columns cut the other.
 
     A rank is the number of smaller samples. The `count` observed samples come first, and gaps rank last.
 
@@ -70,7 +70,7 @@ def _pick(values: Array, rows: Array) -> Array:
 
 
 def _group_ends(starts: Array) -> Array:
-    """For each sample, the position at which the next group starts."""
+    """Return, for each sample, the position at which the next group starts."""
 
     def step(end: Array, here: Array) -> tuple[Array, Array]:
         return lax.min(end, here), end
@@ -81,7 +81,7 @@ def _group_ends(starts: Array) -> Array:
 
 
 def _split(ends: Array, count: Array, bins: Array) -> Array:
-    """Each sample's bin, where ordered groups are kept whole and dealt into bins of nearly equal size.
+    """Return each sample's bin, where ordered groups are kept whole and dealt into bins of nearly equal size.
 
     A group opens a new bin if its middle lies at or past the current bin's share of the samples left.
     """
@@ -100,7 +100,7 @@ def _split(ends: Array, count: Array, bins: Array) -> Array:
 
 
 def _running_totals(cell: Array, observed: Array, size: int) -> Array:
-    """(size, series) numbers of samples in the cells up to each one."""
+    """Return the (size, series) numbers of samples in the cells up to each one."""
     series = lax.broadcasted_iota(jnp.int32, cell.shape, 1)
     flat = jnp.zeros(size * cell.shape[1], jnp.int32)
     flat = flat.at[cell * cell.shape[1] + series].add(observed.astype(jnp.int32), mode="drop")
@@ -118,7 +118,7 @@ def _best_columns(
     most: int,
     tile: int,
 ) -> Array:
-    """The largest n I / log(min(columns, rows)), by dynamic programming over the edges between clumps.
+    """Return the largest n I / log(min(columns, rows)), by dynamic programming over the edges between clumps.
 
     Up to a constant, n I is a sum of each column's gain: k log k over its cells, less k log k of its size.
     `totals` holds `edges` running totals for each row in turn, and `filled` of the rows are not empty.
@@ -133,7 +133,7 @@ def _best_columns(
         return table.at[inside].get(mode="clip", wrap_negative_indices=False)
 
     def gains(edge: Array, first: Array, length: int) -> Array:
-        """Of the columns between `edge` and each of `length` edges from `first` on."""
+        """Return the gains of the columns between `edge` and each of `length` edges from `first` on."""
 
         def add_row(row: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
             inside = lax.abs(cut(totals, row * edges + first, length) - cut(totals, row * edges + edge, 1))

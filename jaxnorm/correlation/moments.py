@@ -8,7 +8,10 @@ from jaxnorm.correlation.association import masked_sums
 
 
 def product_moment(x: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Between finite `x` and each column of `values`; NaN if either is constant where both have a value."""
+    """Return Pearson's r between finite `x` and each column of `values`.
+
+    NaN if either is constant where both have a value.
+    """
     powers, width = np.vander(x - x.mean(), 3, increasing=True).T.copy(), block_width(*values.shape)
 
     def sums_with_gaps(block: np.ndarray) -> Array:

@@ -27,11 +27,11 @@ class Pairs:
         self.observed = np.arange(len(x), dtype=np.int32) < self.count[:, None]
 
     def below(self) -> tuple[np.ndarray, np.ndarray]:
-        """How many of the point's samples are smaller than each one, in x and in y."""
+        """Return how many of the point's samples are smaller than each one, in x and in y."""
         return self._x_ranks("left"), run_starts(self._repeats)
 
     def through(self) -> tuple[np.ndarray, np.ndarray]:
-        """How many are no larger, at the observed samples."""
+        """Return how many are no larger, at the observed samples."""
         return self._x_ranks("right"), len(self._x) - run_starts(self._repeats[:, ::-1])[:, ::-1]
 
     def _x_ranks(self, side: Literal["left", "right"]) -> np.ndarray:
@@ -44,7 +44,7 @@ class Pairs:
 
 
 def sort_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Two arrays of ranks, in the order of the first and then of the second."""
+    """Return two arrays of ranks, in the order of the first and then of the second."""
     bits = first.shape[1].bit_length()
     keys = first.astype(np.int32 if bits < 16 else np.int64) << bits | second
     keys.sort(axis=1)
@@ -52,7 +52,7 @@ def sort_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def run_starts(repeats: np.ndarray) -> np.ndarray:
-    """Where each sample's run began, given which samples after the first repeat the one before."""
+    """Return where each sample's run began, given which samples after the first repeat the one before."""
     starts = np.zeros((len(repeats), repeats.shape[1] + 1), np.int32)
     if not repeats.any():
         return starts + np.arange(starts.shape[1], dtype=np.int32)

@@ -17,7 +17,7 @@ SHUFFLES = 1024
 
 
 def p_values(name: str, value: np.ndarray, x: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """For the coefficients `value` of measure `name`, between finite `x` and each column of `values`."""
+    """Test the coefficients `value` of measure `name`, between finite `x` and each column of `values`."""
     count, p = np.isfinite(values).sum(0), np.full(len(value), np.nan)
     known = np.isfinite(value)
     if not known.any():
@@ -32,13 +32,16 @@ def p_values(name: str, value: np.ndarray, x: np.ndarray, values: np.ndarray) ->
 
 
 def _student(r: np.ndarray, count: np.ndarray) -> np.ndarray:
-    """The t test with n - 2 degrees of freedom, written as the beta distribution of r."""
+    """Apply the t test with n - 2 degrees of freedom, written as the beta distribution of r."""
     shape = np.maximum(count, 3) / 2 - 1
     return np.where(count > 2, np.minimum(2 * betainc(shape, shape, (1 - np.abs(r)) / 2), 1), 1)
 
 
 def _kendall(tau: np.ndarray, count: np.ndarray, ties: np.ndarray) -> np.ndarray:
-    """Exact on short records without ties, and otherwise normal (Kendall, Rank Correlation Methods, 1970)."""
+    """Test exactly on short records without ties, and otherwise by the normal approximation.
+
+    See Kendall, Rank Correlation Methods, 1970.
+    """
     (x_pairs, x_triples), (y_pairs, y_triples) = ties
     pairs = count * (count - 1.0)
     triples = pairs * (count - 2)
@@ -60,7 +63,10 @@ def _kendall(tau: np.ndarray, count: np.ndarray, ties: np.ndarray) -> np.ndarray
 
 
 def _inversion_distribution(size: int) -> np.ndarray:
-    """The chance of at most k inversions in a random order: each new item adds a uniform number of them."""
+    """Return the chance of at most k inversions in a random order.
+
+    Each new item adds a uniform number of them.
+    """
     chances = np.ones(1)
     for items in range(2, size + 1):
         chances = np.convolve(chances, np.full(items, 1 / items))
@@ -68,7 +74,10 @@ def _inversion_distribution(size: int) -> np.ndarray:
 
 
 def _mic(mic: np.ndarray, count: np.ndarray, epochs: int) -> np.ndarray:
-    """Against series without ties, which are cut more freely than tied ones and so score higher by chance."""
+    """Test against series without ties.
+
+    They are cut more freely than tied ones and so score higher by chance.
+    """
     p = np.empty(len(mic))
     for size in np.unique(count).tolist():
         which = count == size
@@ -83,21 +92,26 @@ def _mic(mic: np.ndarray, count: np.ndarray, epochs: int) -> np.ndarray:
 
 
 def _stand_in_size(size: int) -> int:
-    """Up to 3% fewer samples on the same grids, so that points with different gaps share a simulation."""
+    """Return up to 3% fewer samples on the same grids. Points with different gaps then share a simulation."""
     smallest = size - size % (1 << max(size.bit_length() - 6, 0))
     return next(fewer for fewer in range(smallest, size + 1) if most_cells(fewer) == most_cells(size))
 
 
 @lru_cache(maxsize=256)
 def _shuffled_mic(size: int, epochs: int) -> np.ndarray:
-    """Sorted MIC of independent series. Gaps fill them up to `epochs`, so that sizes share a program."""
+    """Return the sorted MIC of independent series.
+
+    Gaps fill them up to `epochs`, so that sizes share a program.
+    """
     noise = np.full((epochs, SHUFFLES), np.nan)
     noise[:size] = np.random.default_rng(size).random((size, SHUFFLES))
     return np.sort(maximal_information(np.arange(float(epochs)), noise))
 
 
 def _long_mic(mic: np.ndarray, size: int) -> np.ndarray:
-    """From a log-normal law just above shuffles of 500 to 30,000 samples, and further above longer ones.
+    """Take p-values from a log-normal law.
+
+    It lies just above shuffles of 500 to 30,000 samples, and further above longer ones.
 
     By chance the best grid has two rows, and each of its B/2 columns adds a nearly independent share.
     """

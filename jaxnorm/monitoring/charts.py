@@ -50,7 +50,7 @@ class Chart:
 
 
 def shewhart(residuals: Any, baseline_until: Any = None, *, sigmas: float = 3.0) -> Chart:
-    """Each residual against mean ± `sigmas` sd of its point's baseline. Best for large, sudden changes.
+    """Chart each residual against mean ± `sigmas` sd of its point's baseline. Best for large, sudden changes.
 
     Args:
         residuals: Epochs x points.
@@ -63,7 +63,9 @@ def shewhart(residuals: Any, baseline_until: Any = None, *, sigmas: float = 3.0)
 
 
 def ewma(residuals: Any, baseline_until: Any = None, *, weight: float = 0.2, sigmas: float = 3.0) -> Chart:
-    """m = λ y + (1 - λ) m against mean ± `sigmas` sd sqrt(λ / (2 - λ) (1 - (1 - λ)^2i)), with λ = `weight`.
+    """Chart m = λ y + (1 - λ) m against mean ± `sigmas` sd sqrt(λ / (2 - λ) (1 - (1 - λ)^2i)).
+
+    Here λ is `weight`.
 
     It starts again from the mean after the baseline, and i counts observations since the start.
     Other arguments are as for `shewhart`. Roberts, Technometrics 1959, 1, 239.
@@ -78,7 +80,9 @@ def ewma(residuals: Any, baseline_until: Any = None, *, weight: float = 0.2, sig
 
 
 def cusum(residuals: Any, baseline_until: Any = None, *, slack: float = 0.5, limit: float = 5.0) -> Chart:
-    """C± = max(0, C± ± z - `slack`) against `limit`, in standard deviations. Best for shifts of 2 `slack`.
+    """Chart C± = max(0, C± ± z - `slack`) against `limit`, in standard deviations.
+
+    Best for shifts of 2 `slack`.
 
     The statistic is C+, or -C- where that is the larger. It starts again from zero after the baseline, but
     not after a signal. Other arguments are as for `shewhart`. Page, Biometrika 1954, 41, 100.
@@ -88,7 +92,7 @@ def cusum(residuals: Any, baseline_until: Any = None, *, slack: float = 0.5, lim
 
 
 def hotelling(residuals: Any, baseline_until: Any = None, *, alpha: float = 0.0027) -> Chart:
-    """T² = (y - mean)' S⁻¹ (y - mean) of all points together. Best for points that stop moving alike.
+    """Chart T² = (y - mean)' S⁻¹ (y - mean) of all points together. Best for points that stop moving alike.
 
     A healthy epoch signals with probability `alpha`: the limit is from the beta distribution within the
     baseline and from F after it, for the points that the epoch has. Gaps in the baseline make it
@@ -152,7 +156,7 @@ def _per_point(
 
 
 def _z_scores(values: np.ndarray, end: int) -> tuple[np.ndarray, ...]:
-    """Against the baseline's mean and sample standard deviation, then those two and the status."""
+    """Return z-scores against the baseline's mean and standard deviation, then those two and the status."""
     values = np.where(np.isfinite(values), values, np.nan)
     scaling = standardize(values[:end], np.zeros(0), FEWEST_EPOCHS)[1]
     center, scale, count, status = (

@@ -8,7 +8,7 @@ MOST_ROUNDS = 200
 
 
 def moments(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and covariance of standardized columns, by EM (Dempster, Laird and Rubin, 1977)."""
+    """Return the mean and covariance of standardized columns, by EM (Dempster, Laird and Rubin, 1977)."""
     z = z[~np.isnan(z).all(1)]
     mean, covariance = np.zeros(z.shape[1]), np.eye(z.shape[1])
     for _ in range(MOST_ROUNDS):
@@ -21,7 +21,7 @@ def moments(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def squared_distance(deviations: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """Each row's squared Mahalanobis distance, over the columns that it has."""
+    """Return each row's squared Mahalanobis distance, over the columns that it has."""
     precision = _inverse(covariance)
     filled = _expect(deviations, precision)[0]
     return np.vecdot(filled @ precision, filled)
@@ -32,7 +32,7 @@ def _inverse(covariance: np.ndarray) -> np.ndarray:
 
 
 def _expect(deviations: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rows with their gaps at the conditional mean, and the sum of the gaps' conditional covariances."""
+    """Fill the rows' gaps with their conditional means, and sum the gaps' conditional covariances."""
     gaps, filled = np.isnan(deviations), np.nan_to_num(deviations)
     pull, counts, uncertainty = filled @ precision, gaps.sum(1), np.zeros_like(precision)
     for count in np.unique(counts[counts > 0]):

@@ -8,7 +8,10 @@ from jaxnorm.core.arrays import Array
 
 @jax.jit
 def moving_average(z: Array, weight: Array) -> tuple[Array, Array]:
-    """The exponentially weighted mean, started from zero, and its standard deviation under white noise."""
+    """Return the exponentially weighted mean and its standard deviation under white noise.
+
+    It starts from zero.
+    """
 
     def advance(state: Array, row: Array) -> tuple[Array, Array]:
         updated = jnp.stack(
@@ -23,7 +26,7 @@ def moving_average(z: Array, weight: Array) -> tuple[Array, Array]:
 
 @jax.jit
 def cumulative_sum(z: Array, slack: Array) -> Array:
-    """Page's upward sum or, where that is the larger, minus the downward one."""
+    """Return Page's upward sum or, where that is the larger, minus the downward one."""
 
     def advance(sums: Array, row: Array) -> tuple[Array, Array]:
         sums = jnp.where(jnp.isnan(row), sums, jnp.maximum(sums + jnp.stack([row, -row]) - slack, 0))

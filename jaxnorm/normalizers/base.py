@@ -54,31 +54,34 @@ class BlockNormalizer:
 
     @property
     def name(self) -> str:
-        """The name that `method=` knows this model by."""
+        """Return the name that `method=` knows this model by."""
         return type(self).__name__.lower()
 
     def stages(self) -> tuple["BlockNormalizer", ...]:
-        """The models to fit in turn, each to what the one before leaves."""
+        """Return the models to fit in turn, each to what the one before leaves."""
         return (self,)
 
     def reference_size(self) -> int | None:
-        """The most points that `learn` wants to see: 0 for none, None for all."""
+        """Return the most points that `learn` wants to see: 0 for none, None for all."""
         return 0
 
     def fewest_epochs(self, drivers: int) -> int:
-        """Points with fewer observations get the status `too_short`."""
+        """Return the number of observations below which a point gets the status `too_short`."""
         return drivers + 5
 
     def width(self, epochs: int, points: int) -> int:
-        """Points per block."""
+        """Return the points per block."""
         return block_width(epochs, points, self.block_size)
 
     def learn(self, design: Design, reference: Block | None) -> Arrays:
-        """State shared by all points. Entries whose names start with `_` are dropped after the fit."""
+        """Learn the state shared by all points.
+
+        Entries whose names start with `_` are dropped after the fit.
+        """
         return {}
 
     def sense(self, shared: Arrays, design: Design, reference: Block | None) -> Any:
-        """Work on some epochs that every block would repeat; blocks find it in `design.signal`.
+        """Do the work on some epochs that every block would repeat; blocks find it in `design.signal`.
 
         `reference` holds the sample's values at those epochs, if the model `uses_neighbours`.
         """
@@ -89,15 +92,18 @@ class BlockNormalizer:
         raise NotImplementedError
 
     def predict_block(self, shared: Arrays, state: Arrays, design: Design, block: Block) -> Array:
-        """(epochs, points) environmental part with its constant, without the trend. Runs under `jit`."""
+        """Return the (epochs, points) environmental part with its constant, without the trend.
+
+        Runs under `jit`.
+        """
         raise NotImplementedError
 
     def describe(self, shared: Arrays, state: Arrays, units: Units) -> dict[str, Any]:
-        """Columns of `summary()` from NumPy state, which also has `center`, `scale` and `count`."""
+        """Make the columns of `summary()` from NumPy state, which also has `center`, `scale` and `count`."""
         return {}
 
     def fitted_type(self) -> type["Fitted"]:
-        """The class of the fitted model, for models that offer more than the protocol."""
+        """Return the class of the fitted model, for models that offer more than the protocol."""
         from jaxnorm.normalizers.fitted import Fitted
 
         return Fitted

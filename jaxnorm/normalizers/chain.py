@@ -37,24 +37,24 @@ class Chain:
         return cls(tuple(stages), tuple(states))
 
     def finished(self) -> "Chain":
-        """Without the state that only fitting needs."""
+        """Return a copy without the state that only fitting needs."""
         return Chain(tuple(stage.finished() for stage in self.stages), self.sample_states)
 
     def fitter(self, conditions: Conditions, sample: np.ndarray) -> "ChainFitter":
-        """Ready to fit any points at the epochs that the chain was learned on."""
+        """Prepare to fit any points at the epochs that the chain was learned on."""
         samples, predictors = self._samples(conditions, sample)
         fitters = [stage.fitter(conditions, own) for stage, own in zip(self.stages, samples, strict=True)]
         return ChainFitter(fitters, predictors)
 
     def predictor(self, conditions: Conditions, sample: np.ndarray) -> "ChainPredictor":
-        """Ready to predict any fitted points at these epochs, where the sample has these values."""
+        """Prepare to predict any fitted points at these epochs, where the sample has these values."""
         samples, predictors = self._samples(conditions, sample)
         return ChainPredictor([*predictors, self.stages[-1].predictor(conditions, samples[-1])])
 
     def _samples(
         self, conditions: Conditions, sample: np.ndarray
     ) -> tuple[list[np.ndarray], list[Predictor]]:
-        """The sample as each stage sees it, and the predictors of all stages but the last."""
+        """Return the sample as each stage sees it, and the predictors of all stages but the last."""
         samples, predictors = [sample], []
         for number, stage in enumerate(self.stages[:-1]):
             predictors.append(stage.predictor(conditions, sample))
@@ -86,18 +86,18 @@ class ChainPredictor:
     predictors: list[Predictor]
 
     def remainders(self, states: States, values: np.ndarray) -> list[np.ndarray]:
-        """What is left of the values after each stage."""
+        """Return what is left of the values after each stage."""
         left = [values]
         for predictor, state in zip(self.predictors, states, strict=False):
             left.append(predictor(state, left[-1], subtract=True))
         return left[1:]
 
     def normalize(self, states: States, values: np.ndarray) -> np.ndarray:
-        """What is left after all stages."""
+        """Return what is left after all stages."""
         return self.remainders(states, values)[-1]
 
     def predict(self, states: States, values: np.ndarray) -> np.ndarray:
-        """The sum of the stages' predictions, which exists in gaps too."""
+        """Return the sum of the stages' predictions, which exists in gaps too."""
         total = self.predictors[0](states[0], values)
         for predictor, state in zip(self.predictors[1:], states[1:], strict=False):
             total = total + predictor(state, values - total)
@@ -105,7 +105,7 @@ class ChainPredictor:
 
 
 def describe(stages: tuple[Stage, ...], states: States, units: Units) -> dict[str, Any]:
-    """The summary of stages in series. Each explains a share of what the one before left."""
+    """Return the summary of stages in series. Each explains a share of what the one before left."""
     columns = stages[0].describe(states[0], units)
     for stage, state in zip(stages[1:], states[1:], strict=True):
         later = stage.describe(state, units)

@@ -51,7 +51,7 @@ class Linear(BlockNormalizer):
         values, errors = state["coefficients"][1:] * factors, state["errors"][1:] * factors
         columns: dict[str, Any] = {}
         for name, value, error in zip(names, values, errors, strict=True):
-            columns |= with_interval(name, value, error, state["freedom"])
+            columns |= with_interval(name, value, error, state["degrees_of_freedom"])
         at_zero = state["scale"] * (state["coefficients"][0] + state["offset"])
         return columns | {"intercept": state["center"] + at_zero - units.center @ values[: len(units.names)]}
 
@@ -66,10 +66,10 @@ def _least_squares(shared: Arrays, block: Block, trend: bool) -> Fit:
     coefficients, covariance = solutions[:, 0], inverse[:, :, 0]
     residuals = (y - features @ coefficients) * mask
     white = jnp.diagonal(covariance).T
-    errors, freedom = standard_errors(shared["_grams"], covariance, white, residuals, mask, size)
+    errors, degrees = standard_errors(shared["_grams"], covariance, white, residuals, mask, size)
     # A point that was observed at only one temperature has no slope.
     blind = jnp.diagonal(grams.sum(2)).T[1] - grams.sum(2)[0, 1] ** 2 / mask.sum(0) < 1e-9
     status = jnp.broadcast_to(blind * int(Status.DRIVER_CONSTANT), y.shape[1:])
-    state = {"coefficients": coefficients, "errors": errors, "freedom": freedom, "status": status}
+    state = {"coefficients": coefficients, "errors": errors, "degrees_of_freedom": degrees, "status": status}
     velocity = coefficients[-1] / shared["time_scale"] * trend
     return Fit(state, velocity, y - fold_predictions(features, solutions[:, 1:]))

@@ -10,13 +10,13 @@ class FittedNormalizer(Protocol):
     """An immutable model of the environmental part of some points' movement."""
 
     def predict(self, displacement: Any = None, environment: Any = None) -> Any:
-        """The environmental part, with the constant, labelled like `displacement`."""
+        """Return the environmental part, with the constant, labelled like `displacement`."""
 
     def normalize(self, displacement: Any, environment: Any = None) -> Any:
-        """`displacement` minus `predict`. Trends and changes stay."""
+        """Return `displacement` minus `predict`. Trends and changes stay."""
 
     def summary(self) -> pd.DataFrame:
-        """A row per point: hyperparameters, scores and status."""
+        """Return a row per point: hyperparameters, scores and status."""
 
 
 @runtime_checkable

@@ -20,8 +20,8 @@ from jaxnorm.core.arrays import Array
 NUGGET = 1e-4
 
 
-class Search(NamedTuple):
-    """What a search found."""
+class Minimum(NamedTuple):
+    """This is the outcome of a search: each point's best candidate, and every loss that was seen."""
 
     best: np.ndarray  # (points,) the tried candidate with the least loss
     losses: np.ndarray  # (candidates, points), infinite where a candidate was not tried, or failed
@@ -34,7 +34,9 @@ class _Surrogate(NamedTuple):
     tried: Array  # (candidates, points)
 
 
-def minimize(loss: Callable[[np.ndarray], Array], candidates: Array, points: int, trials: int = 30) -> Search:
+def minimize(
+    loss: Callable[[np.ndarray], Array], candidates: Array, points: int, trials: int = 30
+) -> Minimum:
     """Search for each point's best candidate. Call it under float64, outside `jit`.
 
     Args:
@@ -63,7 +65,7 @@ def minimize(loss: Callable[[np.ndarray], Array], candidates: Array, points: int
         surrogate, proposal = _observe(surrogate, prior, trial, choice, np.asarray(loss(choice), float))
         choice = np.asarray(proposal)
     losses = np.asarray(surrogate.losses)
-    return Search(losses.argmin(0), losses)
+    return Minimum(losses.argmin(0), losses)
 
 
 @jax.jit

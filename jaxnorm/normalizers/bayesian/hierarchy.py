@@ -24,7 +24,7 @@ _edges = 2 / (WIDTHS[1:] * WIDTHS[:-1])
 SHARES = np.diff([0, *(np.exp(-_edges) * (1 + _edges)), 1]).clip(1e-12)
 
 
-class Sightings(NamedTuple):
+class Estimates(NamedTuple):
     """Points' own estimates, in units in which they spread by about one around zero."""
 
     estimate: Array  # (coefficients, points)
@@ -40,8 +40,8 @@ class Population(NamedTuple):
     leak: Array  # (coefficients, effects) how far each shared effect happened to follow each regressor
 
 
-def model(points: Sightings, present: Array) -> None:
-    """estimate ~ N(coefficient + exposure · leak, variance), with coefficient ~ t₄(centre, spread)."""
+def model(points: Estimates, present: Array) -> None:
+    """Let estimate ~ N(coefficient + exposure · leak, variance), with coefficient ~ t₄(centre, spread)."""
     size, effects, _ = points.exposure.shape
     centre = numpyro.sample("centre", dist.Normal(0, 5).expand([size]).to_event())
     spread = numpyro.sample("spread", dist.HalfNormal(1.5).expand([size]).to_event())
@@ -52,9 +52,9 @@ def model(points: Sightings, present: Array) -> None:
 
 @partial(jax.jit, static_argnames=("warmup", "draws"))
 def sample(
-    points: Sightings, present: Array, seed: Array, acceptance: Array, warmup: int, draws: int
+    points: Estimates, present: Array, seed: Array, acceptance: Array, warmup: int, draws: int
 ) -> tuple[Population, Array]:
-    """(chains, draws, ...) populations, and which transitions diverged."""
+    """Return the (chains, draws, ...) populations, and which transitions diverged."""
 
     def chain(key: Array) -> tuple[Population, Array]:
         kernel = NUTS(
@@ -75,18 +75,21 @@ def sample(
 
 
 @jax.jit
-def posterior(draws: Population, points: Sightings) -> Array:
-    """(4, coefficients, points) means, standard deviations, and the ends of central 95% intervals."""
+def posterior(draws: Population, points: Estimates) -> Array:
+    """Return the (4, coefficients, points) means, standard deviations, and ends of central 95% intervals."""
 
     def given(population: Population) -> Array:
-        """Two normals, for a point in the population's core and in its tails: one would miss the skew."""
+        """Return two normals, for a point in the population's core and in its tails.
+
+        One would miss the skew.
+        """
         densities, deviation, trust = _components(population, points)
         chances, groups = densities / densities.sum(0) + 1e-100, []
         for group in (slice(2), slice(2, None)):
             share = chances[group].sum(0)
             kept = (chances * trust)[group].sum(0) / share
-            doubt = (chances * (trust - kept) ** 2)[group].sum(0) / share
-            width = jnp.sqrt(kept * points.variance + doubt * deviation**2)
+            scatter = (chances * (trust - kept) ** 2)[group].sum(0) / share
+            width = jnp.sqrt(kept * points.variance + scatter * deviation**2)
             groups.append(jnp.stack([share, population.centre[:, None] + kept * deviation, width]))
         return jnp.stack(groups)
 
@@ -106,8 +109,8 @@ def posterior(draws: Population, points: Sightings) -> Array:
     return jnp.stack([mean, sd, *jax.lax.fori_loop(0, 6, newton, mean + sd * norm.ppf(levels))])
 
 
-def _components(population: Population, points: Sightings) -> tuple[Array, Array, Array]:
-    """Each width's weighted density, the estimates' deviations, and the share that each width keeps."""
+def _components(population: Population, points: Estimates) -> tuple[Array, Array, Array]:
+    """Return each width's weighted density, the estimates' deviations, and the share that it keeps."""
     leaked = (points.exposure * population.leak[..., None]).sum(1)
     deviation = points.estimate - leaked - population.centre[:, None]
     between = (WIDTHS[:, None, None] * population.spread[:, None]) ** 2

@@ -8,20 +8,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnorm.core.arrays import Array, Arrays, Block, Design, Fit, time_folds
+from jaxnorm.core.arrays import Array, Arrays, Block, Design, Fit
 from jaxnorm.core.blocks import block_width, map_blocks, to_numpy
 from jaxnorm.core.convergence import WORST_R_HAT, r_hat
+from jaxnorm.core.folds import fold_indicators
 from jaxnorm.core.linalg import gram, invert, multiply
 from jaxnorm.core.status import Status
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer, Units
-from jaxnorm.normalizers.bayesian.hierarchy import Population, Sightings, posterior, sample
+from jaxnorm.normalizers.bayesian.hierarchy import Estimates, Population, posterior, sample
 from jaxnorm.normalizers.bayesian.student import CORRELATIONS, JITTER, Evidence, pooled_prior, regress
 
 REFERENCE_POINTS = 128
 EFFECTS = 3
 KEPT_DRAWS = 200
-FOLDS = 5
 MOST_DIVERGENT = 0.01
 
 
@@ -82,11 +82,14 @@ class Bayesian(BlockNormalizer):
         shared |= {"_origin": origin, "_unit": unit[:, None]}
         # One size is compiled for few points, and one for many.
         padded = np.arange(16 if len(scale) <= 16 else REFERENCE_POINTS)
-        points = jax.tree.map(lambda a: a[..., padded % len(scale)], _sightings(shared, own, scale))
+        points = jax.tree.map(lambda a: a[..., padded % len(scale)], _estimates(shared, own, scale))
         return shared | self._population(points, 1.0 * (padded < len(scale)))
 
-    def _population(self, points: Sightings, present: np.ndarray) -> Arrays:
-        """Some draws, and how far they can be trusted. Chains that fail are tried with smaller steps."""
+    def _population(self, points: Estimates, present: np.ndarray) -> Arrays:
+        """Return some draws, and how far they can be trusted.
+
+        Chains that fail are tried with smaller steps.
+        """
         for acceptance in (0.9, 0.99):
             draws, diverged = to_numpy(
                 sample(points, present, self.seed, acceptance, self.warmup, self.draws)
@@ -132,7 +135,9 @@ def _regress(features: np.ndarray, y: np.ndarray, mask: np.ndarray, prior: np.nd
 
 
 def _shared_effects(regressors: np.ndarray, y: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(epochs, effects) series that the residuals share, zero where there are fewer, and their leaks' size.
+    """Return the (epochs, effects) series that the residuals share, and the size of their leaks.
+
+    Unused effects are zero.
 
     An effect follows each regressor a little by chance, which misleads all points at once. The second array
     holds the (coefficients, effects) standard deviations of that.
@@ -157,20 +162,20 @@ def _shared_effects(regressors: np.ndarray, y: np.ndarray, mask: np.ndarray) -> 
     return effects - features @ chance.estimate[:, :EFFECTS], np.sqrt(chance.variance[1:size, :EFFECTS])
 
 
-def _sightings(shared: Arrays, own: Evidence, scale: Array) -> Sightings:
+def _estimates(shared: Arrays, own: Evidence, scale: Array) -> Estimates:
     factor, pooled = scale / shared["_unit"], slice(1, -EFFECTS)
     exposure = shared["_leak_sd"][..., None] * own.estimate[-EFFECTS:] * factor[:, None]
     estimate = own.estimate[pooled] * factor - shared["_origin"] / shared["_unit"]
     # A point's exposure is an estimate too.
     variance = own.variance[pooled] + shared["_leak_sd"] ** 2 @ own.variance[-EFFECTS:]
-    return Sightings(estimate, variance * factor**2, exposure)
+    return Estimates(estimate, variance * factor**2, exposure)
 
 
 @partial(jax.jit, static_argnames="trend")
 def _pool(shared: Arrays, own: Evidence, block: Block, trend: bool) -> Fit:
     draws = Population(*(shared[f"_{name}"] for name in Population._fields))
     origin, unit = shared["_origin"] / block.scale, shared["_unit"] / block.scale
-    points = _sightings(shared, own, block.scale)
+    points = _estimates(shared, own, block.scale)
     coefficients = posterior(draws, points) * unit + origin * np.array([1, 0, 1, 1])[:, None, None]
     regressors, y, weights = shared["_features"][:, :-EFFECTS], block.y, own.weights
     level = (weights * (y - regressors[:, 1:] @ coefficients[0])).sum(0) / weights.sum(0)
@@ -194,4 +199,4 @@ def _pool(shared: Arrays, own: Evidence, block: Block, trend: bool) -> Fit:
     state = {"coefficients": coefficients, "level": level, "noise": own.noise, "correlation": own.correlation}
     state["status"] = jnp.where(blind, int(Status.DRIVER_CONSTANT), shared["_status"])
     velocity = coefficients[0, -1] / shared["time_scale"] * trend
-    return Fit(state, velocity, jax.lax.map(fold, time_folds(len(y), FOLDS)).sum(0))
+    return Fit(state, velocity, jax.lax.map(fold, fold_indicators(len(y)).astype(float)).sum(0))

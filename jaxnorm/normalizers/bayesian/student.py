@@ -22,7 +22,7 @@ JITTER = 1e-9
 
 
 class Evidence(NamedTuple):
-    """With points last."""
+    """This is what each point's series says about its coefficients. Points are the last axis."""
 
     estimate: Array  # (features, points)
     variance: Array  # (features, points)
@@ -33,7 +33,7 @@ class Evidence(NamedTuple):
 
 
 def student_weights(squares: Array) -> Array:
-    """The expected precisions of standardized residuals with these squares."""
+    """Return the expected precisions of standardized residuals with these squares."""
     return (FREEDOM + 1) / (FREEDOM + squares)
 
 
@@ -69,7 +69,7 @@ def regress(features: Array, y: Array, mask: Array, prior: Array) -> Evidence:
 
 
 def _memory(features: Array, y: Array, mask: Array, free: Array) -> tuple[Array, Array]:
-    """(correlations, points) restricted log likelihoods, and the noise variance to expect with each."""
+    """Return the (correlations, points) restricted log likelihoods and expected noise variances."""
     index = jnp.arange(len(y))
     latest = jax.lax.cummax(jnp.where(mask.T > 0, index, -1), axis=1)
     previous = jnp.concatenate([jnp.full_like(latest[:, :1], -1), latest[:, :-1]], axis=1)
@@ -89,7 +89,10 @@ def _memory(features: Array, y: Array, mask: Array, free: Array) -> tuple[Array,
 
 
 def _spread(contrasts: Array) -> Array:
-    """(correlations, features, points) variances of (epochs, features, points) contrasts of unit noise."""
+    """Return the (correlations, features, points) variances of contrasts of unit noise.
+
+    The contrasts are (epochs, features, points).
+    """
 
     def advance(carry: tuple[Array, Array], row: Array) -> tuple[tuple[Array, Array], None]:
         past = CORRELATIONS[:, None, None] * carry[0]
@@ -100,7 +103,7 @@ def _spread(contrasts: Array) -> Array:
 
 
 def _pivots(matrix: Array) -> Array:
-    """Of Gaussian elimination. The last is the residual sum of squares of the last column on the others."""
+    """Return the pivots of Gaussian elimination. The last is the last column's residual sum of squares."""
 
     def eliminate(left: Array, k: Array) -> tuple[Array, Array]:
         pivot = jnp.maximum(left[k, k], 1e-12)
@@ -110,7 +113,7 @@ def _pivots(matrix: Array) -> Array:
 
 
 def pooled_prior(likelihood: np.ndarray) -> np.ndarray:
-    """The log prior of a point's correlation, given (correlations, points) likelihoods of the others.
+    """Return the log prior of a point's correlation, given (correlations, points) likelihoods of the others.
 
     The points' correlations are normal, with a centre and a spread that are summed over.
     """

@@ -12,12 +12,12 @@ import pandas as pd
 
 from jaxnorm.core.arrays import Array, Arrays, Block, Design, Fit
 from jaxnorm.core.blocks import to_numpy
-from jaxnorm.core.folds import FOLDS
+from jaxnorm.core.folds import FOLDS, fold_indicators
 from jaxnorm.core.linalg import gram, invert, multiply
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer, Units
 from jaxnorm.normalizers.dae.network import LAYERS
-from jaxnorm.normalizers.dae.training import fold_numbers, rescored, train_folds, train_grid
+from jaxnorm.normalizers.dae.training import BLOCKS_PER_FOLD, rescored, train_folds, train_grid
 from jaxnorm.normalizers.dae.views import Front, examples_for, front_for, outputs, views
 from jaxnorm.normalizers.fitted import Fitted
 from jaxnorm.normalizers.pca import PCA
@@ -35,7 +35,7 @@ class FittedDAE(Fitted):
     """A fitted `DAE`."""
 
     def error_surface(self) -> pd.DataFrame:
-        """The RMSE of each network, with mapping widths as index and code widths as columns."""
+        """Return the RMSE of each network, with mapping widths as index and code widths as columns."""
         settings: Any = self.labels.normalizer
         return pd.DataFrame(
             self.stages[0].shared.get("surface", np.nan),
@@ -117,7 +117,8 @@ class DAE(BlockNormalizer):
             )  # same compiled code
         folds = train_folds(examples, grid, ranking[0], self.steps * (LONGER if leave_out else 1), self.seed)
         networks = folds if leave_out else {name: array[ranking[:1]] for name, array in grid.networks.items()}
-        heldout = outputs(folds, front.decoder, examples.inputs, np.eye(FOLDS)[:, fold_numbers(len(time))])
+        shares = fold_indicators(len(time), BLOCKS_PER_FOLD).astype(float)
+        heldout = outputs(folds, front.decoder, examples.inputs, shares)
         surface = np.sqrt(grid.errors * np.mean(np.square(reference.scale)), dtype=float)
         found = {"widths": widths[ranking[0]], "surface": surface.reshape(len(self.mapping_widths), -1)}
         return front._asdict() | _layers(networks) | found | {"_heldout": heldout["points"]}
@@ -139,9 +140,9 @@ class DAE(BlockNormalizer):
         return {"mapping_width": mapping, "code_width": code}
 
     def _split(self, epochs: int) -> tuple[np.ndarray, np.ndarray]:
-        """The epochs that validate the grid, and those that it does not see at all."""
+        """Return the epochs that validate the grid, and those that it does not see at all."""
         if self.leave_out:
-            return fold_numbers(epochs) == FOLDS - 1, np.zeros(epochs, bool)
+            return fold_indicators(epochs, BLOCKS_PER_FOLD)[-1], np.zeros(epochs, bool)
         order, tenth = np.random.default_rng(self.seed).permutation(epochs), round(epochs / 10)
         return order < tenth, order >= epochs - tenth
 

@@ -64,7 +64,7 @@ class Examples(NamedTuple):
 
 
 def initial(widths: np.ndarray, widest: tuple[int, int], channels: int, random: Any) -> Arrays:
-    """Random parameters for (networks, 2) mapping and code widths, padded to the `widest`."""
+    """Draw random parameters for (networks, 2) mapping and code widths, padded to the `widest`."""
     mapping, code = (np.arange(most) < used[:, None] for most, used in zip(widest, widths.T, strict=True))
     ends = np.ones((len(widths), channels), bool)
     parameters = {"drift": np.zeros((*ends.shape, 1), np.float32)}
@@ -78,20 +78,20 @@ def initial(widths: np.ndarray, widest: tuple[int, int], channels: int, random: 
 
 
 def reconstruct(parameters: Arrays, x: Array, product: Callable[..., Array] = jnp.matmul) -> Array:
-    """One network's output for (channels, samples) inputs."""
+    """Return one network's output for (channels, samples) inputs."""
     code, mapping = parameters["code_weights"].shape
     return Autoencoder(mapping, code, product).apply({"params": parameters}, x)
 
 
 def _with_drift(parameters: Arrays, x: Array, time: Array | None, epochs: Array) -> Array:
-    """The output when a steady drift of each channel goes round the network rather than through it."""
+    """Return the output when a steady drift of each channel goes round the network rather than through it."""
     drift = 0 if time is None else parameters["drift"] * time[epochs].T
     return reconstruct(parameters, x - drift, _training_product) + drift
 
 
 @jax.jit
 def errors(parameters: Arrays, examples: Examples, epochs: Array) -> Array:
-    """Each network's mean squared error on the scored points at some epochs, among which -1 is none."""
+    """Return each network's mean squared error on the scored points at some epochs. The epoch -1 is none."""
     inputs = examples.inputs[:, epochs]
     values, observed = examples.values[:, epochs], examples.observed[:, epochs] * (epochs >= 0)[:, None]
     x, at = inputs.reshape(-1, inputs.shape[-1]).T, jnp.tile(epochs, len(inputs))
@@ -106,7 +106,9 @@ def errors(parameters: Arrays, examples: Examples, epochs: Array) -> Array:
 def train(
     parameters: Arrays, examples: Examples, batches: Array, validation: Array, steps: Array
 ) -> tuple[Arrays, Array]:
-    """Adam with early stopping. Returns each network as it was at its least validation error, and that error.
+    """Run Adam with early stopping.
+
+    Return each network as it was at its least validation error, and that error.
 
     Args:
         parameters: Of (splits, networks) networks.

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxnorm.core.arrays import Arrays
 from jaxnorm.core.blocks import in_parallel, to_numpy
-from jaxnorm.core.folds import FOLDS
+from jaxnorm.core.folds import FOLDS, fold_indicators
 from jaxnorm.normalizers.dae.network import Examples, errors, initial, train
 
 BATCH_SIZE = 64
@@ -16,6 +16,8 @@ BATCHES = 512
 MOST_VALIDATED = 64
 # On a CPU the grid is trained in parts of FOLDS x STARTS networks, which stay in its cache.
 STARTS = 5
+# With several blocks in time to a fold, no network has to do without a whole season.
+BLOCKS_PER_FOLD = 3
 
 
 class Grid(NamedTuple):
@@ -25,11 +27,6 @@ class Grid(NamedTuple):
     starts: Arrays
     networks: Arrays
     errors: np.ndarray  # (networks,) mean squares
-
-
-def fold_numbers(epochs: int) -> np.ndarray:
-    """Each fold is three blocks in time, so that no network has to do without a whole season."""
-    return np.arange(epochs) * min(3 * FOLDS, epochs) // epochs % FOLDS
 
 
 def train_grid(
@@ -57,20 +54,20 @@ def train_grid(
 
 
 def rescored(grid: Grid, examples: Examples, epochs: np.ndarray) -> Grid:
-    """The grid with its errors at other epochs."""
+    """Return the grid with its errors at other epochs."""
     parts = np.array_split(np.flatnonzero(epochs), -(-epochs.sum() // 1024))
     found = [np.asarray(errors(grid.networks, examples, part)) for part in parts]
     return grid._replace(errors=np.average(found, 0, [len(part) for part in parts]))
 
 
 def train_folds(examples: Examples, grid: Grid, chosen: int, steps: int, seed: int) -> Arrays:
-    """For each fold, the best of a few networks of the chosen widths that were trained without it."""
+    """Return, for each fold, the best of a few networks of the chosen widths that were trained without it."""
     random = np.random.default_rng([seed, 1])
     _, epochs, channels = examples.inputs.shape
     starts = initial(grid.widths[[chosen] * STARTS], grid.widths.max(0), channels, random)
     for name in starts:
         starts[name][0] = grid.starts[name][chosen]  # known to end well
-    held = fold_numbers(epochs) == np.arange(FOLDS)[:, None]
+    held = fold_indicators(epochs, BLOCKS_PER_FOLD)
     starts = _take(starts, np.tile(np.arange(STARTS), (FOLDS, 1)))
     networks, least = to_numpy(train(starts, examples, *_draw(examples, ~held, held, random), steps))
     return _take(networks, (np.arange(FOLDS), least.argmin(1)))
@@ -83,7 +80,7 @@ def _take(parameters: Arrays, which: object) -> Arrays:
 def _draw(
     examples: Examples, training: Iterable, held: Iterable, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Batches and validation epochs for some splits, in shapes that depend on the record's alone."""
+    """Draw batches and validation epochs for some splits, in shapes that depend on the record's alone."""
     views, epochs, _ = examples.inputs.shape
     validated = min(MOST_VALIDATED, epochs // FOLDS + 3)
     batches, validation = [], []

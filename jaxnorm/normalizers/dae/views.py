@@ -1,4 +1,4 @@
-"""From points to an autoencoder's channels and back, with each point hidden from its own reconstruction."""
+"""Map points to an autoencoder's channels and back, hiding each point from its own reconstruction."""
 
 from functools import partial
 from typing import NamedTuple
@@ -34,7 +34,7 @@ class Front(NamedTuple):
 
 
 def front_for(linear: Arrays, time: np.ndarray, reference: Block, leave_out: bool) -> Front:
-    """From the shared state of a `PCA`."""
+    """Make the linear front from the shared state of a `PCA`."""
     (points, rank), noise = linear["loadings"].shape, linear["noise"][:, None]
     # On small records compiling takes longer than computing, so there every rank gets the same shapes.
     widest = min(CHANNELS, points // 2) if reference.y.size < 2**16 else 4 * -(-rank // 4)
@@ -52,7 +52,7 @@ def front_for(linear: Arrays, time: np.ndarray, reference: Block, leave_out: boo
 
 
 def examples_for(front: Front, time: np.ndarray, reference: Block, leave_out: bool, drift: bool) -> Examples:
-    """What the networks are trained and validated on; with `drift` they may correct the trend."""
+    """Return what the networks are trained and validated on; with `drift` they may correct the trend."""
     inputs = np.asarray(views(front, time, reference, leave_out))
     y = np.asarray(_detrended(front, time, reference))
     (count, epochs, channels), points = inputs.shape, y.shape[1]
@@ -84,7 +84,9 @@ def _detrended(front: Front, time: Array, reference: Block) -> Array:
 
 @partial(jax.jit, static_argnames="leave_out")
 def views(front: Front, time: Array, reference: Block, leave_out: bool) -> Array:
-    """(views, epochs, channels) inputs. With `leave_out`, view v knows nothing of points v, v + views, ...
+    """Return the (views, epochs, channels) inputs.
+
+    With `leave_out`, view v knows nothing of points v, v + views, ...
 
     Hidden points and gaps are filled in from the others, and so is a point that disagrees with them, or its
     damage would spread.
@@ -105,7 +107,10 @@ def views(front: Front, time: Array, reference: Block, leave_out: bool) -> Array
 
 @jax.jit
 def outputs(networks: Arrays, decoder: Array, inputs: Array, shares: Array) -> Arrays:
-    """The networks' mean output, with (networks, epochs or 1) shares, for the points and for the channels."""
+    """Return the networks' mean output for the points and for the channels.
+
+    The shares are (networks, epochs or 1).
+    """
     count, epochs, channels = inputs.shape
     owner = jnp.arange(decoder.shape[1]) % count
 

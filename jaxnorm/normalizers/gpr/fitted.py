@@ -25,7 +25,7 @@ class FittedGPR(Fitted):
     def predict_interval(
         self, displacement: Any = None, environment: Any = None, level: float = 0.95
     ) -> tuple[Any, Any]:
-        """The low and high ends around `predict` that hold this share of observations, less their trend."""
+        """Return the bounds around `predict` that hold this share of observations, less their trend."""
         if not 0 < level < 1:
             raise InputError(f"The level must be between 0 and 1, not {level}.")
         middle = as_record(self.predict(displacement, environment))
@@ -40,7 +40,7 @@ class FittedGPR(Fitted):
         return middle.like(middle.values - margin), middle.like(middle.values + margin)
 
     def gaussian_process(self, point: Any) -> GaussianProcess:
-        """One point's prior in the data's own units, at the fitted epochs where it was observed.
+        """Return one point's prior in the data's own units, at the fitted epochs where it was observed.
 
         Its inputs are (epochs, drivers). With a trend, it is the process of y - velocity (t - mean t), the
         mean being over the fitted epochs. Make and use it under `jax.enable_x64(True)`.
@@ -68,6 +68,6 @@ class FittedGPR(Fitted):
     def _spread(self, drivers: np.ndarray, state: Arrays) -> Array:
         shared, normalizer = self.stages[0].shared, cast(GPR, self.stages[0].normalizer)
         points = Shape(state["kind"], state["length"], state["alpha"]), state["ratio"], self._mask(state).T
-        fitted = shared["knots"], shared["drivers"], normalizer.terms(shared["time"])
+        fitted = shared["inducing_points"], shared["drivers"], normalizer.terms(shared["time"])
         relative = np.asarray(variance(normalizer.family, *fitted, drivers, points))
         return np.sqrt(relative) * state["noise"] * state["scale"]

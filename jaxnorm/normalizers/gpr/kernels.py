@@ -11,6 +11,7 @@ from tinygp import kernels, transforms
 from jaxnorm.core.arrays import Array
 
 NAMES = ("squared_exponential", "exponential", "rational_quadratic")
+EUCLIDEAN = kernels.L2Distance()
 
 
 class Shape(NamedTuple):
@@ -39,7 +40,7 @@ class Family:
         return isinstance(other, Family) and self._key == other._key
 
     def matrix(self, shape: Shape, left: Array, right: Array) -> Array:
-        """The covariances of one kernel between two sets of (rows, drivers) inputs."""
+        """Return the covariances of one kernel between two sets of (rows, drivers) inputs."""
         branches = [lambda m=m: build(m, shape.length, shape.alpha)(left, right) for m in self.members]
         return jax.lax.switch(shape.kind, branches)
 
@@ -48,51 +49,66 @@ class RationalQuadratic(kernels.RationalQuadratic):
     """tinygp's kernel, without the digits that a plain power loses when alpha is large."""
 
     def evaluate(self, X1: Array, X2: Array) -> Array:
+        return jnp.exp(self.log_evaluate(X1, X2))
+
+    def log_evaluate(self, X1: Array, X2: Array) -> Array:
+        """Return the logarithm of the kernel."""
         alpha: Array = self.alpha
         square = self.distance.squared_distance(X1, X2) / self.scale**2
-        return jnp.exp(-alpha * jnp.log1p(0.5 * square / alpha))
+        return -alpha * jnp.log1p(square * (0.5 / alpha))
 
 
 def build(member: Any, length: Array, alpha: Array) -> kernels.Kernel:
-    """The tinygp kernel, on Euclidean distance. A user's own kernel sees inputs divided by `length`."""
+    """Build the tinygp kernel, on Euclidean distance. A user's own kernel sees inputs divided by `length`."""
     if isinstance(member, kernels.quasisep.Quasisep):  # these take one driver, as a scalar
         return transforms.Transform(lambda x: x[0] / length, member)
     if not isinstance(member, str):
         return transforms.Linear(1 / length, member)
-    if member == "rational_quadratic":
-        return RationalQuadratic(length, kernels.L2Distance(), alpha)
-    return (kernels.Exp if member == "exponential" else kernels.ExpSquared)(length, kernels.L2Distance())
+    return _stationary(member, length, alpha, EUCLIDEAN)
 
 
 def each_point(function: Callable[[Any], Any], points: Any) -> Any:
-    """`function` over the first axis. A CPU takes one at a time: batched LAPACK calls can hang there."""
+    """Map `function` over the first axis. A CPU takes one at a time: batched LAPACK calls can hang there."""
     return jax.lax.map(function, points, batch_size=None if jax.default_backend() == "cpu" else 256)
 
 
 @partial(jax.jit, static_argnames="family")
 def matrices(family: Family, shapes: Shape, left: Array, right: Array) -> Array:
-    """(shapes, rows, rows) covariances."""
+    """Return the (shapes, rows, rows) covariances."""
     return each_point(lambda shape: family.matrix(shape, left, right), shapes)
 
 
-def expansion(family: Family, shapes: Shape, weights: Array, knots: Array, drivers: Array) -> Array:
-    """(epochs, points) sums over knots of weight x (kernel - 1), for (knots, points) weights.
+def expansion(family: Family, shapes: Shape, weights: Array, inducing: Array, drivers: Array) -> Array:
+    """Return the (epochs, points) sums of weight x (kernel - 1), for (inducing, points) weights.
 
     Taking the one out first leaves float32 some digits when the length scale is long.
     """
-    square = ((knots[:, None] - drivers) ** 2).sum(-1)
-    branches = [partial(_excess, member, square, knots, drivers) for member in family.members]
+    distance = jax.vmap(jax.vmap(EUCLIDEAN.distance, (None, 0)), (0, None))(inducing, drivers)
+
+    def less_one(member: Any, shape: Shape) -> Array:
+        if not isinstance(member, str):
+            return build(member, shape.length, shape.alpha)(inducing, drivers) - 1
+        kernel = _stationary(member, 1.0, shape.alpha, kernels.L1Distance())
+        return _change_from_zero(kernel, distance * (1 / shape.length))
+
+    branches = [partial(less_one, member) for member in family.members]
     return each_point(lambda p: p[1] @ jax.lax.switch(p[0].kind, branches, p[0]), (shapes, weights.T)).T
 
 
-def _excess(member: Any, square: Array, left: Array, right: Array, shape: Shape) -> Array:
-    if not isinstance(member, str):
-        return build(member, shape.length, shape.alpha)(left, right) - 1
-    if member == "exponential":
-        # The square root has no derivative at zero.
-        exponent = jnp.sqrt(jnp.maximum(square, 1e-36)) * (-1 / shape.length)
-    elif member == "rational_quadratic":
-        exponent = -shape.alpha * jnp.log1p(square * (0.5 / shape.alpha / shape.length**2))
-    else:
-        exponent = square * (-0.5 / shape.length**2)
-    return jnp.exp(exponent) - 1 if exponent.dtype == jnp.float64 else jnp.expm1(exponent)
+def _stationary(name: str, length: Array, alpha: Array, distance: kernels.Distance) -> kernels.Kernel:
+    if name == "rational_quadratic":
+        return RationalQuadratic(length, distance, alpha)
+    return (kernels.Exp if name == "exponential" else kernels.ExpSquared)(length, distance)
+
+
+def _change_from_zero(kernel: kernels.Kernel, distance: Array) -> Array:
+    """Return k(r) - k(0) at each distance r, for one of the named kernels."""
+    if distance.dtype == jnp.float64:
+        return jnp.vectorize(kernel.evaluate)(distance, 0) - 1
+    # In float32 the difference has no digits left where k is near one, so it is taken from log k.
+    if isinstance(kernel, RationalQuadratic):
+        return jnp.expm1(jnp.vectorize(kernel.log_evaluate)(distance, 0))
+    # The other two have a logarithm that is quadratic in r, so two derivatives at zero give it exactly.
+    zero = jnp.zeros((), distance.dtype)
+    slope, curvature = jax.value_and_grad(jax.grad(lambda r: jnp.log(kernel.evaluate(r, zero))))(zero)
+    return jnp.expm1(distance * (slope + curvature / 2 * distance))

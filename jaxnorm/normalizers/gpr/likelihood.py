@@ -16,12 +16,12 @@ _QUARTIC = np.linalg.inv(np.vander(np.arange(-2.0, 3), increasing=True))
 
 
 def pick(values: Array, row: Array) -> Array:
-    """Each column's value in its own row, or in the nearest one that exists."""
+    """Return each column's value in its own row, or in the nearest one that exists."""
     return jnp.take_along_axis(values, jnp.clip(row, 0, len(values) - 1)[None].astype(int), 0, mode="clip")[0]
 
 
-def trough(values: Array, lowest: Array = 0.0) -> tuple[Array, Array]:
-    """The position, from `lowest` on, and the value of each equally spaced column's minimum."""
+def interpolated_minimum(values: Array, lowest: Array = 0.0) -> tuple[Array, Array]:
+    """Return the position, from `lowest` on, and the value of each equally spaced column's minimum."""
     last = len(values) - 1
     index = jnp.arange(last + 1.0).reshape((-1,) + (1,) * (values.ndim - 1))
     allowed = jnp.where(index >= lowest, values, jnp.inf)
@@ -45,7 +45,7 @@ def trough(values: Array, lowest: Array = 0.0) -> tuple[Array, Array]:
 def complete_profile(
     basis: Array, vectors: Array, shrinkage: Array, volume: Array, lowest: Array, y: Array
 ) -> tuple[Array, Array]:
-    """(kernels, points) best positions on the grid of ratios, and costs, for series without gaps.
+    """Return the (kernels, points) best positions on the grid of ratios, and costs, for series without gaps.
 
     Args:
         basis: (epochs, terms + size) orthonormal; spans H first, then every kernel.
@@ -61,14 +61,14 @@ def complete_profile(
 
     def profile(kernel: tuple[Array, ...]) -> tuple[Array, Array]:
         vectors, shrinkage, volume, lowest = kernel
-        return trough((shrinkage @ (vectors @ z) ** 2 + rest) * volume[:, None], lowest)
+        return interpolated_minimum((shrinkage @ (vectors @ z) ** 2 + rest) * volume[:, None], lowest)
 
     return jax.lax.map(profile, (vectors, shrinkage, volume, lowest))
 
 
 @jax.jit
 def gap_moments(weights: Array, terms: Array, y: Array, mask: Array) -> tuple[Array, Array, Array]:
-    """Each point's W'W, W'[H y] and [H y]'[H y] over its observed epochs, with points first."""
+    """Return each point's W'W, W'[H y] and [H y]'[H y] over its observed epochs, with points first."""
     size = weights.shape[1]
 
     def one(point: tuple[Array, Array]) -> Array:
@@ -83,7 +83,9 @@ def gap_moments(weights: Array, terms: Array, y: Array, mask: Array) -> tuple[Ar
 def gap_profile(
     factor: Array, ratios: Array, lowest: Array, moments: tuple[Array, Array, Array], which: Array
 ) -> Array:
-    """As `complete_profile`, for some series with gaps and one kernel W F F' W', given (rank, knots) F'.
+    """Do as `complete_profile` does, for some series with gaps and one kernel W F F' W'.
+
+    The `factor` F' is (rank, inducing).
 
     Each point's F'W'WF is made tridiagonal, so that a further ratio costs one recurrence.
     """
@@ -111,11 +113,14 @@ def gap_profile(
         pivot = jnp.maximum(left[k, k], 1e-14 * squares[k, k])
         left = {(i, j): value - left[k, i] * left[k, j] / pivot for (i, j), value in left.items() if i > k}
     costs = jnp.maximum(left[size - 1, size - 1], 1e-20) * jnp.exp(jnp.log(root) * (4 / squares[0, 0]))
-    return jnp.stack(trough(costs, lowest))
+    return jnp.stack(interpolated_minimum(costs, lowest))
 
 
 def _tridiagonal(matrix: Array, right: Array) -> tuple[Array, ...]:
-    """The diagonal and the links of Q'AQ, and Q'b, by Householder reflections of (size, size, points) A."""
+    """Return the diagonal and the links of Q'AQ, and Q'b.
+
+    Q is made of Householder reflections, and A is (size, size, points).
+    """
     size = len(matrix)
     index = jnp.arange(size)[:, None]
 

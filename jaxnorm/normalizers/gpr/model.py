@@ -15,7 +15,7 @@ from jaxnorm.core.blocks import to_numpy
 from jaxnorm.core.status import Status
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer, Units
-from jaxnorm.normalizers.gpr.grid import Choice, Ladder
+from jaxnorm.normalizers.gpr.grid import Choice, KernelGrid
 from jaxnorm.normalizers.gpr.kernels import NAMES, Family, Shape, expansion
 from jaxnorm.normalizers.gpr.posterior import Posterior, condition
 from jaxnorm.normalizers.search import minimize
@@ -46,7 +46,7 @@ class GPR(BlockNormalizer):
             each point, or a tinygp kernel of the standardized drivers, whose amplitude and length are fitted.
         min_length_scale: The floor on l, in standard deviations of the drivers.
         max_freedom: The floor on the noise: f may use at most this share of the epochs as degrees of freedom.
-        knots: The most inputs that f is interpolated from: by default 64, or 128 for several drivers.
+        knots: The most inducing points, from which f is interpolated: 64, or 128 for several drivers.
         selection: How "auto" chooses: by "likelihood", or by Bayesian optimization of the error on a random
             fifth of the epochs ("split").
         seed: Of that split.
@@ -90,7 +90,7 @@ class GPR(BlockNormalizer):
 
     @property
     def family(self) -> Family:
-        """The kernels to choose from."""
+        """Return the kernels to choose from."""
         return (
             Family(*NAMES) if isinstance(self.kernel, str) and self.kernel == "auto" else Family(self.kernel)
         )
@@ -109,36 +109,36 @@ class GPR(BlockNormalizer):
         return super().width(max(epochs, 256), points)
 
     def terms(self, time: np.ndarray) -> np.ndarray:
-        """(epochs, terms) regressors without a prior: the constant, and standardized time."""
+        """Return the (epochs, terms) regressors without a prior: the constant, and standardized time."""
         return np.stack([np.ones_like(time)] + [(time - time.mean()) / time.std()] * self.trend, axis=1)
 
     @one_blas_thread()
     def learn(self, design: Design, reference: Block | None) -> Arrays:
         if isinstance(self.kernel, quasisep.Quasisep) and design.drivers.shape[1] > 1:
             raise InputError("A quasiseparable kernel takes one driver: use one from tinygp.kernels instead.")
-        ladders = [self._ladder(design, slice(None))]
+        grids = [self._grid(design, slice(None))]
         if self.selection == "split" and self.family.members[1:]:
-            ladders.append(self._ladder(design, ~self._tested(design)))
-        knots = ladders[0].knots
+            grids.append(self._grid(design, ~self._tested(design)))
+        inducing = grids[0].inducing
         fitted = {"drivers": design.drivers, "time": design.time}
         return {
-            "_ladders": np.array(ladders),
-            "knots": knots.inputs,
-            "exact": knots.exact,
+            "_grids": np.array(grids),
+            "inducing_points": inducing.inputs,
+            "exact": inducing.exact,
             **fitted,
         }
 
     @one_blas_thread()
     def fit_block(self, shared: Arrays, design: Design, block: Block) -> Fit:
-        ladder, *training = shared["_ladders"]
+        grid, *training = shared["_grids"]
         kind = self._kind_by_split(training[0], design, block) if training else None
-        choice = _choose(self.family, ladder.search(block), block.mask, kind)
-        return _finish(to_numpy(choice), condition(ladder, choice, block), design, np.asarray(block.mask))
+        choice = _choose(self.family, grid.search(block), block.mask, kind)
+        return _finish(to_numpy(choice), condition(grid, choice, block), design, np.asarray(block.mask))
 
     def predict_block(self, shared: Arrays, state: Arrays, design: Design, block: Block) -> Array:
         shape = Shape(state["kind"], state["length"], state["alpha"])
         return state["level"] + expansion(
-            self.family, shape, state["weights"], shared["knots"], design.drivers
+            self.family, shape, state["weights"], shared["inducing_points"], design.drivers
         )
 
     def describe(self, shared: Arrays, state: Arrays, units: Units) -> dict[str, Any]:
@@ -158,28 +158,28 @@ class GPR(BlockNormalizer):
             "mean": state["center"] + scale * state["mean"],
             "log_marginal_likelihood": state["evidence"] - state["count"] * np.log(scale),
             "approximation": np.full(
-                len(scale), "none" if shared["exact"] else f"{len(shared['knots'])} knots"
+                len(scale), "none" if shared["exact"] else f"{len(shared['inducing_points'])} knots"
             ),
         }
 
-    def _ladder(self, design: Design, rows: Any) -> Ladder:
-        knots = self.knots or (64 if design.drivers.shape[1] == 1 else 128)
+    def _grid(self, design: Design, rows: Any) -> KernelGrid:
+        most = self.knots or (64 if design.drivers.shape[1] == 1 else 128)
         terms = self.terms(design.time)[rows]
-        return Ladder(
-            self.family, design.drivers[rows], terms, self.min_length_scale, self.max_freedom, knots
+        return KernelGrid(
+            self.family, design.drivers[rows], terms, self.min_length_scale, self.max_freedom, most
         )
 
     def _tested(self, design: Design) -> np.ndarray:
         return np.random.default_rng(self.seed).permutation(len(design.time)) % 5 == 0
 
-    def _kind_by_split(self, ladder: Ladder, design: Design, block: Block) -> np.ndarray:
+    def _kind_by_split(self, grid: KernelGrid, design: Design, block: Block) -> np.ndarray:
         tested, y, mask = self._tested(design), np.asarray(block.y), np.asarray(block.mask)
         training = block._replace(y=y[~tested], mask=mask[~tested])
-        choices, test = ladder.search(training), (design.drivers, self.terms(design.time), y, mask)
+        choices, test = grid.search(training), (design.drivers, self.terms(design.time), y, mask)
 
         def loss(kind: np.ndarray) -> Array:
             choice = _choose(self.family, choices, training.mask, kind)
-            fitted = choice.shape, condition(ladder, choice, training), ladder.knots.inputs
+            fitted = choice.shape, condition(grid, choice, training), grid.inducing.inputs
             return _log_error(self.family, *fitted, *(array[tested] for array in test))
 
         return minimize(loss, np.eye(len(NAMES)), y.shape[1]).best
@@ -199,14 +199,16 @@ def _log_error(
     family: Family,
     shape: Shape,
     fit: Posterior,
-    knots: Array,
+    inducing: Array,
     drivers: Array,
     terms: Array,
     y: Array,
     mask: Array,
 ) -> Array:
     part = (
-        terms @ fit.coefficients + fit.weights.sum(0) + expansion(family, shape, fit.weights, knots, drivers)
+        terms @ fit.coefficients
+        + fit.weights.sum(0)
+        + expansion(family, shape, fit.weights, inducing, drivers)
     )
     return jnp.log((mask * (y - part) ** 2).sum(0) + 1e-20)
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
 from jaxnorm.core.arrays import Array, Block
-from jaxnorm.normalizers.gpr.grid import Choice, Ladder, Solutions
+from jaxnorm.normalizers.gpr.grid import Choice, KernelGrid, Solutions
 from jaxnorm.normalizers.gpr.kernels import Family, Shape, each_point
 
 # From this many points on, decomposing every length scale is cheaper than solving for each point.
@@ -16,43 +16,49 @@ MANY_POINTS = 256
 
 
 class Posterior(NamedTuple):
-    """With points last."""
+    """This is each point's posterior. Points are the last axis."""
 
-    weights: Array  # (knots, points) of the kernel at each knot
+    weights: Array  # (inducing, points) of the kernel at each inducing point
     coefficients: Array  # (terms, points) the constant, and the trend
     squares: Array  # the generalized residual sum of squares
     log_determinant: Array  # of I + K / ratio
     heldout: Array  # (epochs, points) leave-one-out residuals
 
 
-def condition(ladder: Ladder, choice: Choice, block: Block) -> Posterior:
-    """Each point's posterior. The constant and the trend are estimated with it, also when leaving one out."""
-    knots = ladder.knots
-    if (
-        block.complete
-        and block.y.shape[1] >= MANY_POINTS
-        and len(set(ladder.rungs.length)) == len(ladder.ratios)
-    ):
-        return _from_tables(ladder.fine, choice, block.y)
-    return _one_by_one(ladder.family, knots.inputs, knots.weights, ladder.terms, choice, block.y, block.mask)
+def condition(grid: KernelGrid, choice: Choice, block: Block) -> Posterior:
+    """Return each point's posterior.
+
+    The constant and the trend are estimated with it, also when leaving one out.
+    """
+    inducing = grid.inducing
+    if block.complete and block.y.shape[1] >= MANY_POINTS and len(set(grid.nodes.length)) == len(grid.ratios):
+        return _from_tables(grid.fine, choice, block.y)
+    return _one_by_one(
+        grid.family, inducing.inputs, inducing.weights, grid.terms, choice, block.y, block.mask
+    )
 
 
 @partial(jax.jit, static_argnames="family")
 def variance(
-    family: Family, knots: Array, drivers: Array, terms: Array, new: Array, points: tuple[Shape, Array, Array]
+    family: Family,
+    inducing: Array,
+    drivers: Array,
+    terms: Array,
+    new: Array,
+    points: tuple[Shape, Array, Array],
 ) -> Array:
-    """(new epochs, points) variance of an observation less its trend, over the noise variance.
+    """Return the (new epochs, points) variance of an observation less its trend, over the noise variance.
 
     `points` holds each one's kernel, noise ratio and (points, epochs) mask.
     """
 
     def one(point: tuple[Shape, Array, Array]) -> Array:
         shape, ratio, mask = point
-        root = _root(family, shape, knots)
+        root = _root(family, shape, inducing)
         old, ahead = (
-            solve_triangular(root, family.matrix(shape, knots, x), lower=True) for x in (drivers, new)
+            solve_triangular(root, family.matrix(shape, inducing, x), lower=True) for x in (drivers, new)
         )
-        factor = _ridge(jnp.vstack([old, terms.T]) * mask, len(knots), ratio)
+        factor = _ridge(jnp.vstack([old, terms.T]) * mask, len(inducing), ratio)
         level = jnp.zeros((terms.shape[1], len(new))).at[0].set(1)
         unsure = solve_triangular(factor, jnp.vstack([ahead, level]), lower=True)
         prior = jax.vmap(lambda x: family.matrix(shape, x[None], x[None])[0, 0])(new)
@@ -61,10 +67,10 @@ def variance(
     return each_point(one, points).T
 
 
-def _root(family: Family, shape: Shape, knots: Array) -> Array:
-    matrix = family.matrix(shape, knots, knots)
+def _root(family: Family, shape: Shape, inducing: Array) -> Array:
+    matrix = family.matrix(shape, inducing, inducing)
     return jnp.linalg.cholesky(
-        matrix + 1e-15 * jnp.trace(matrix) * jnp.eye(len(knots)), symmetrize_input=False
+        matrix + 1e-15 * jnp.trace(matrix) * jnp.eye(len(inducing)), symmetrize_input=False
     )
 
 
@@ -75,14 +81,14 @@ def _ridge(features: Array, penalized: int, ratio: Array) -> Array:
 
 @partial(jax.jit, static_argnames="family")
 def _one_by_one(
-    family: Family, knots: Array, weights: Array, terms: Array, choice: Choice, y: Array, mask: Array
+    family: Family, inducing: Array, weights: Array, terms: Array, choice: Choice, y: Array, mask: Array
 ) -> Posterior:
-    """Ridge regression on a square root of each point's kernel."""
-    size = len(knots)
+    """Condition each point by ridge regression on a square root of its kernel."""
+    size = len(inducing)
 
     def one(point: tuple[Shape, Array, Array, Array]) -> Posterior:
         shape, ratio, y, mask = point
-        root = _root(family, shape, knots)
+        root = _root(family, shape, inducing)
         features = jnp.vstack([(weights @ root).T, terms.T]) * mask
         factor = _ridge(features, size, ratio)
         whitened = solve_triangular(factor, features, lower=True)
@@ -102,7 +108,7 @@ def _one_by_one(
 
 @jax.jit
 def _from_tables(tables: Solutions, choice: Choice, y: Array) -> Posterior:
-    """The same without gaps, from the eigenvectors at each point's length scale."""
+    """Condition series without gaps, using the eigenvectors at each point's length scale."""
     terms, basis = len(tables.to_terms), tables.basis
     z = y.T @ basis
 
@@ -116,7 +122,7 @@ def _from_tables(tables: Solutions, choice: Choice, y: Array) -> Posterior:
     turned, dual, leverage = each_point(one, (step, choice.ratio, z[:, terms:]))
     residuals = y - basis @ jnp.hstack([z[:, :terms], z[:, terms:] - ratio * dual]).T
     return Posterior(
-        (dual @ tables.to_knots).T,
+        (dual @ tables.to_inducing).T,
         (z @ tables.to_terms.T - jnp.einsum("pk,pkt->pt", turned, tables.effects[step])).T,
         (residuals * y).sum(0),
         _log_product(1 + tables.whole[step] / ratio),
@@ -125,6 +131,9 @@ def _from_tables(tables: Solutions, choice: Choice, y: Array) -> Posterior:
 
 
 def _log_product(factors: Array) -> Array:
-    """Of each row. Logarithms are slow, and sixteen factors cannot overflow."""
+    """Return the logarithm of each row's product.
+
+    Logarithms are slow, and sixteen factors cannot overflow.
+    """
     padded = jnp.pad(factors, ((0, 0), (0, -factors.shape[1] % 16)), constant_values=1)
     return jnp.log(padded.reshape(len(factors), -1, 16).prod(2)).sum(1)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnorm.core.arrays import Array, Arrays
+from jaxnorm.core.cholesky import pivoted_cholesky
 
 KERNELS = ("linear", "gaussian", "polynomial")
 # Landmarks are added until the features give every kernel value to this share of the largest.
@@ -18,7 +19,7 @@ class Kernel(NamedTuple):
     parameter: float = 1
 
     def __call__(self, x: Array, z: Array) -> Array:
-        """The matrix between the rows of x and z, in NumPy or JAX."""
+        """Return the matrix between the rows of x and z, in NumPy or JAX."""
         products = x @ z.T
         if self.name == "gaussian":
             squares = (x**2).sum(1)[:, None] + (z**2).sum(1) - 2 * products
@@ -26,47 +27,26 @@ class Kernel(NamedTuple):
         return products if self.name == "linear" else (products + 1) ** int(self.parameter)
 
     def diagonal(self, x: np.ndarray) -> np.ndarray:
-        """k(x, x) for each row."""
+        """Return k(x, x) for each row."""
         squares = (x**2).sum(1)
         if self.name == "gaussian":
             return np.ones(len(x))
         return squares if self.name == "linear" else (squares + 1) ** int(self.parameter)
 
 
-def choose_landmarks(kernel: Kernel, x: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, float]:
-    """Pivoted Cholesky factorization, K = F F', without ever forming K.
-
-    Returns the landmarks' row numbers, the (rows, landmarks) features F, and the share of the trace of K
-    that is lost by stopping at `most` landmarks.
-    """
-    missing = kernel.diagonal(x)
-    trace, enough = missing.sum(), EXACT * missing.max()
-    # Equally good rows are taken in order, whatever the rounding errors.
-    preference = np.linspace(1, 0.999, len(x))
-    factor, rows = np.empty((most, len(x))), []
-    for rank in range(most):
-        row = int(np.argmax(missing * preference))
-        if missing[row] <= enough:
-            break
-        column = kernel(x, x[row : row + 1])[:, 0] - factor[:rank, row] @ factor[:rank]
-        factor[rank] = column / np.sqrt(missing[row])
-        missing = missing - factor[rank] ** 2
-        rows.append(row)
-    return np.array(rows), factor[: len(rows)].T, float(missing[missing > enough].sum() / trace)
-
-
 def expand(kernel: Kernel, x: np.ndarray, line: np.ndarray, most: int) -> Arrays:
-    """The kernel's principal features at x, once the (rows, terms) unpenalized `line` is taken out.
+    """Return the kernel's principal features at x, once the (rows, terms) unpenalized `line` is taken out.
 
     At any inputs the features are `kernel(inputs, landmarks) @ projection`. At x, less the line, they are
     `vectors * singular`. `lost` is the share of the trace of K that they miss.
     """
-    rows, features, lost = choose_landmarks(kernel, x, most)
+    diagonal = kernel.diagonal(x)
+    rows, features, residual = pivoted_cholesky(diagonal, lambda row: kernel(x, x[[row]])[:, 0], most, EXACT)
     vectors, singular, rotation = np.linalg.svd(features - line @ (np.linalg.pinv(line) @ features), False)
     return {
         "landmarks": x[rows],
         "projection": np.linalg.solve(np.tril(features[rows]).T, rotation.T),
         "vectors": vectors,
         "singular": np.where(singular > 1e-9, singular, 0),
-        "lost": np.array(lost),
+        "lost": np.array(residual.sum() / diagonal.sum()),
     }

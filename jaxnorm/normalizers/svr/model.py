@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnorm.core.arrays import Array, Arrays, Block, Design, Fit
+from jaxnorm.core.folds import fold_indicators
 from jaxnorm.core.status import Status
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer, Units
 from jaxnorm.normalizers.svr.features import KERNELS, Kernel, expand
 from jaxnorm.normalizers.svr.solver import Basis, Problem, middle_level, solve
-from jaxnorm.normalizers.svr.tuning import SPACES, Settings, Space, Trials, random_split, time_blocks
+from jaxnorm.normalizers.svr.tuning import SPACES, Settings, Space, Trials, random_split
 
 PAPER_SETTINGS: dict[str, Any] = {"search": "bayesian", "holdout": 0.2, "trend": False}
 
@@ -72,7 +73,7 @@ class SVR(BlockNormalizer):
                 raise InputError(f"SVR's {name} must be {wording}, not {value!r}.")
 
     def kernels(self, drivers: int) -> list[Kernel]:
-        """The kernels that points choose among, simplest first."""
+        """Return the kernels that points choose among, simplest first."""
         scales = [self.scale] if self.scale else [scale * drivers for scale in SCALES]
         degrees = [self.degree or 3] if self.degree or self.kernel else self._space.degrees
         every = [Kernel("linear"), *(Kernel("gaussian", scale) for scale in scales)]
@@ -137,9 +138,9 @@ class SVR(BlockNormalizer):
         )
 
     def _choose(self, trials: Trials) -> tuple[Settings, Array]:
-        """Each point's settings, and its residuals in blocks of time that were left out."""
+        """Return each point's settings, and its residuals in blocks of time that were left out."""
         (epochs, points), space = trials.block.y.shape, self._space
-        blocks = time_blocks(epochs)
+        blocks = fold_indicators(epochs).astype(float)
         held = random_split(epochs, self.holdout, self.seed) if self.holdout else blocks
         unit = trials.noise(held) if self.epsilon is None else np.ones(points)
         if len(trials.kernels) == len(space.penalties) == len(space.tubes) == 1:
@@ -163,7 +164,7 @@ def _filled(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _rank(singular: np.ndarray, C: float, accuracy: float) -> int:
-    """How many vectors the iterations need: one with singular value s moves the fit by about C s²."""
+    """Return how many vectors the iterations need: one with singular value s moves the fit by about C s²."""
     return max(16, _power_of_two(2 + (C * singular**2 > accuracy).sum(1).max()))
 
 

@@ -42,7 +42,7 @@ class Problem(NamedTuple):
 
 
 class Iterate(NamedTuple):
-    """On the way to each problem's solution."""
+    """The solver's state holds each problem's current primal and dual solution."""
 
     fitted: Array  # (epochs, problems)
     dual: Array  # (epochs, problems) the multipliers over C, from -1 to 1; zero inside the tube
@@ -82,7 +82,7 @@ def solve(basis: Basis, problem: Problem, wanted: Array, most_steps: Array) -> I
 
 @jax.jit
 def validate(basis: Basis, problem: Problem, held: Array, rounds: Array) -> Array:
-    """(epochs, points) residuals at the epochs that each of the (folds, epochs) rows of `held` leaves out.
+    """Return the (epochs, points) residuals at the epochs that each row of `held` leaves out.
 
     `C` and `epsilon` are (folds, points). Each fold starts afresh, and stops after a few `rounds`: the
     score needs far less accuracy than the model does.
@@ -111,7 +111,10 @@ def validate(basis: Basis, problem: Problem, held: Array, rounds: Array) -> Arra
 
 
 def middle_level(residuals: Array, mask: Array, epsilon: Array) -> Array:
-    """The shift to the middle of the optimal levels, where they form an interval near zero, as in libsvm."""
+    """Return the shift to the middle of the optimal levels, where they form an interval near zero.
+
+    This follows libsvm.
+    """
     edges = jnp.where(mask > 0, jnp.stack([residuals - epsilon, residuals + epsilon]), jnp.nan)
     shift = jnp.zeros_like(epsilon)
     # The loss is flat wherever as many of the tube's edges lie below as above.
@@ -140,13 +143,13 @@ def _start(problem: Problem) -> Iterate:
 
 
 def _reflect(basis: Basis, gain: Array, target: Array) -> Array:
-    """Twice the ridge fit to `target`, less `target`."""
+    """Return twice the ridge fit to `target`, less `target`."""
     scores = jnp.matmul(basis.vectors.T, target, precision="highest")
     return jnp.matmul(basis.vectors, gain * scores, precision="highest") - target
 
 
 def _force(residual: Array, epsilon: Array, limit: Array) -> Array:
-    """How far the loss pulls a fitted value toward the tube."""
+    """Return how far the loss pulls a fitted value toward the tube."""
     return jnp.clip(residual - jnp.clip(residual, -epsilon, epsilon), -limit, limit)
 
 

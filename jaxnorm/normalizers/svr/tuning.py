@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnorm.core.arrays import Array, Block
-from jaxnorm.core.folds import FOLDS
 from jaxnorm.normalizers.search import minimize
 from jaxnorm.normalizers.svr.features import KERNELS, Kernel
 from jaxnorm.normalizers.svr.solver import Basis, Problem, validate
@@ -32,7 +31,7 @@ SPACES = {
 
 
 class Settings(NamedTuple):
-    """Numbers, or arrays of shape (points,) or (folds, points)."""
+    """Each setting is a number, or an array of shape (points,) or (folds, points)."""
 
     kernel: Array  # its number
     C: Array
@@ -41,14 +40,17 @@ class Settings(NamedTuple):
 
 @dataclass(frozen=True)
 class Trials:
-    """Tries settings on a block of points."""
+    """Each trial scores some settings on a block of points."""
 
     kernels: list[Kernel]
     bases: list[Basis]
     block: Block
 
     def residuals(self, held: np.ndarray, settings: Settings, rounds: int = ROUNDS) -> np.ndarray:
-        """(epochs, points) residuals at the epochs that each row of `held` leaves out; zero elsewhere."""
+        """Return the (epochs, points) residuals at the epochs that each row of `held` leaves out.
+
+        Zero elsewhere.
+        """
         kernel, C, epsilon = (np.broadcast_to(a, (len(held), self.block.y.shape[1])) for a in settings)
         problem, owner = Problem(self.block.y, self.block.mask, C, epsilon), held.argmax(0)
         first, *others = np.unique(kernel)
@@ -60,7 +62,7 @@ class Trials:
         return found
 
     def noise(self, held: np.ndarray) -> np.ndarray:
-        """Each point's standard deviation around the best of a rough first fit with each kernel."""
+        """Return each point's standard deviation around the best of a rough first fit with each kernel."""
         pilots = (Settings(kernel, 10.0, 0.02) for kernel in range(len(self.kernels)))
         least = np.min([np.abs(self.residuals(held, pilot, rounds=2)).sum(0) for pilot in pilots], axis=0)
         count = held.sum(0) @ np.broadcast_to(self.block.mask, self.block.y.shape)
@@ -69,7 +71,10 @@ class Trials:
     def search(
         self, held: np.ndarray, space: Space, unit: np.ndarray, bayesian: bool
     ) -> tuple[Settings, Settings]:
-        """The best settings, and for each fold those that the other folds find best. ε is in `unit`s."""
+        """Return the best settings, and for each fold those that the other folds find best.
+
+        Ε is in `unit`s.
+        """
         table = np.array(list(itertools.product(range(len(self.kernels)), space.penalties, space.tubes)))
         points = np.arange(len(unit))
         errors = np.zeros((len(table), len(held), len(points)))
@@ -93,7 +98,7 @@ class Trials:
         return settings(best), settings((total - errors).argmin(0))
 
     def _coordinates(self, table: np.ndarray) -> np.ndarray:
-        """Where the candidates lie for the surrogate of a Bayesian search."""
+        """Return where the candidates lie for the surrogate of a Bayesian search."""
         places = np.array(
             [
                 [*(kernel.name == name for name in KERNELS), np.log(kernel.parameter) / 3]
@@ -103,11 +108,6 @@ class Trials:
         return np.column_stack([places[table[:, 0].astype(int)], np.log(table[:, 1]) / 4, table[:, 2]])
 
 
-def time_blocks(epochs: int) -> np.ndarray:
-    """(folds, epochs) indicators of consecutive blocks."""
-    return np.eye(FOLDS)[:, np.arange(epochs) * FOLDS // epochs]
-
-
 def random_split(epochs: int, share: float, seed: int) -> np.ndarray:
-    """(1, epochs) indicators of a random share."""
+    """Return the (1, epochs) indicators of a random share."""
     return 1.0 * (np.random.default_rng(seed).permutation(epochs) < max(2, round(share * epochs)))[None]
