@@ -14,7 +14,7 @@ from jaxnorm.core.record import as_record, positions
 from jaxnorm.core.status import Status
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.fitted import Fitted
-from jaxnorm.normalizers.gpr.kernels import Shape, build
+from jaxnorm.normalizers.gpr.kernels import KernelShape, build
 from jaxnorm.normalizers.gpr.model import GPR
 from jaxnorm.normalizers.gpr.posterior import variance
 
@@ -67,7 +67,11 @@ class FittedGPR(Fitted):
 
     def _spread(self, drivers: np.ndarray, state: Arrays) -> Array:
         shared, normalizer = self.stages[0].shared, cast(GPR, self.stages[0].normalizer)
-        points = Shape(state["kind"], state["length"], state["alpha"]), state["ratio"], self._mask(state).T
+        points = (
+            KernelShape(state["kind"], state["length"], state["alpha"]),
+            state["ratio"],
+            self._mask(state).T,
+        )
         fitted = shared["inducing_points"], shared["drivers"], normalizer.terms(shared["time"])
         relative = np.asarray(variance(normalizer.family, *fitted, drivers, points))
         return np.sqrt(relative) * state["noise"] * state["scale"]

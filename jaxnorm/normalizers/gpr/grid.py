@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxnorm.core.arrays import Array, Block
 from jaxnorm.normalizers.gpr.inducing import choose_inducing_points
-from jaxnorm.normalizers.gpr.kernels import Family, Shape, matrices
+from jaxnorm.normalizers.gpr.kernels import Family, KernelShape, matrices
 from jaxnorm.normalizers.gpr.likelihood import (
     complete_profile,
     gap_moments,
@@ -35,7 +35,7 @@ RANKS = np.array([8, 16, 24, 32, 64, 128, 256, 512])
 class Choice(NamedTuple):
     """These are each point's hyperparameters. Points are the last axis."""
 
-    shape: Shape
+    shape: KernelShape
     step: Array  # position of the length scale in `KernelGrid.lengths`
     ratio: Array  # noise variance over signal variance
     cost: Array
@@ -112,7 +112,7 @@ class KernelGrid:
         tables = spectra.values, spectra.vectors, spectra.whole, effects, loadings
         return jax.device_put(Solutions(*tables, self.basis, self.inducing_coordinates[terms:], to_terms))
 
-    def _spectra(self, shapes: Shape) -> Spectra:
+    def _spectra(self, shapes: KernelShape) -> Spectra:
         between = np.asarray(matrices(self.family, shapes, self.inducing.inputs, self.inducing.inputs))
         whole, terms = self.inducing_coordinates @ between @ self.inducing_coordinates.T, self.terms.shape[1]
         values, vectors = np.linalg.eigh(whole[:, terms:, terms:])
@@ -202,13 +202,13 @@ def _tails(member: object) -> np.ndarray:
     return TAILS if isinstance(member, str) and member == "rational_quadratic" else np.ones(1)
 
 
-def _shapes(family: Family, lengths: np.ndarray) -> Shape:
+def _shapes(family: Family, lengths: np.ndarray) -> KernelShape:
     rows = [(kind, tail**-2) for kind, member in enumerate(family.members) for tail in _tails(member)]
     kind, alpha = (np.repeat(column, len(lengths)) for column in zip(*rows, strict=True))
-    return Shape(kind, np.tile(lengths, len(rows)), alpha)
+    return KernelShape(kind, np.tile(lengths, len(rows)), alpha)
 
 
-def _shares(family: Family, probes: Shape) -> np.ndarray:
+def _shares(family: Family, probes: KernelShape) -> np.ndarray:
     """Return how much each probe counts in placing inducing points.
 
     Smooth functions are the ones seen to many digits.
@@ -244,5 +244,7 @@ def _best_on_grid(family: Family, lengths: Array, positions: Array, costs: Array
             tail = tails[0] + row * (tails[1] - tails[0])
         step = jnp.round(node * SUBDIVISIONS).astype(int)
         ratio = jnp.exp(LOG_RATIOS[0] + position * (LOG_RATIOS[1] - LOG_RATIOS[0])) / (1 + lengths[step] ** 2)
-        best.append(Choice(Shape(jnp.full_like(step, kind), lengths[step], tail**-2), step, ratio, cost))
+        best.append(
+            Choice(KernelShape(jnp.full_like(step, kind), lengths[step], tail**-2), step, ratio, cost)
+        )
     return jax.tree.map(lambda *kinds: jnp.stack(kinds), *best)

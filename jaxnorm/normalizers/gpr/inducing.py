@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxnorm.core.arrays import Array
 from jaxnorm.core.cholesky import pivoted_cholesky
-from jaxnorm.normalizers.gpr.kernels import Family, Shape
+from jaxnorm.normalizers.gpr.kernels import Family, KernelShape
 
 # The share of prior variance that the inducing points may miss, and still count as exact.
 TOLERANCE = 1e-14
@@ -28,7 +28,7 @@ class InducingPoints(NamedTuple):
 
 
 def choose_inducing_points(
-    family: Family, drivers: np.ndarray, shapes: Shape, shares: np.ndarray, most: int
+    family: Family, drivers: np.ndarray, shapes: KernelShape, shares: np.ndarray, most: int
 ) -> InducingPoints:
     """Choose at most `most` inputs, by pivoted Cholesky on the mixture of `shapes` with these `shares`."""
     inputs, row = np.unique(drivers, axis=0, return_inverse=True)
@@ -49,11 +49,11 @@ def choose_inducing_points(
 
 
 @partial(jax.jit, static_argnames="family")
-def _column(family: Family, shapes: Shape, shares: Array, inputs: Array, pivot: Array) -> Array:
+def _column(family: Family, shapes: KernelShape, shares: Array, inputs: Array, pivot: Array) -> Array:
     return shares @ jax.lax.map(lambda shape: family.matrix(shape, inputs, pivot[None])[:, 0], shapes)
 
 
-def _variances(family: Family, shapes: Shape, shares: Array, inputs: Array) -> Array:
+def _variances(family: Family, shapes: KernelShape, shares: Array, inputs: Array) -> Array:
     if isinstance(family.members[0], str):
         return np.full(len(inputs), shares.sum())
     return jnp.ravel(jax.vmap(lambda x: _column(family, shapes, shares, x[None], x))(inputs))

@@ -14,7 +14,7 @@ NAMES = ("squared_exponential", "exponential", "rational_quadratic")
 EUCLIDEAN = kernels.L2Distance()
 
 
-class Shape(NamedTuple):
+class KernelShape(NamedTuple):
     """One kernel of unit amplitude, or an array of them."""
 
     kind: Array  # position in the family
@@ -39,7 +39,7 @@ class Family:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Family) and self._key == other._key
 
-    def matrix(self, shape: Shape, left: Array, right: Array) -> Array:
+    def matrix(self, shape: KernelShape, left: Array, right: Array) -> Array:
         """Return the covariances of one kernel between two sets of (rows, drivers) inputs."""
         branches = [lambda m=m: build(m, shape.length, shape.alpha)(left, right) for m in self.members]
         return jax.lax.switch(shape.kind, branches)
@@ -73,19 +73,19 @@ def each_point(function: Callable[[Any], Any], points: Any) -> Any:
 
 
 @partial(jax.jit, static_argnames="family")
-def matrices(family: Family, shapes: Shape, left: Array, right: Array) -> Array:
+def matrices(family: Family, shapes: KernelShape, left: Array, right: Array) -> Array:
     """Return the (shapes, rows, rows) covariances."""
     return each_point(lambda shape: family.matrix(shape, left, right), shapes)
 
 
-def expansion(family: Family, shapes: Shape, weights: Array, inducing: Array, drivers: Array) -> Array:
+def expansion(family: Family, shapes: KernelShape, weights: Array, inducing: Array, drivers: Array) -> Array:
     """Return the (epochs, points) sums of weight x (kernel - 1), for (inducing, points) weights.
 
     Taking the one out first leaves float32 some digits when the length scale is long.
     """
     distance = jax.vmap(jax.vmap(EUCLIDEAN.distance, (None, 0)), (0, None))(inducing, drivers)
 
-    def less_one(member: Any, shape: Shape) -> Array:
+    def less_one(member: Any, shape: KernelShape) -> Array:
         if not isinstance(member, str):
             return build(member, shape.length, shape.alpha)(inducing, drivers) - 1
         kernel = _stationary(member, 1.0, shape.alpha, kernels.L1Distance())

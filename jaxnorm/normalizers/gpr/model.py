@@ -16,8 +16,8 @@ from jaxnorm.core.status import Status
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer, Units
 from jaxnorm.normalizers.gpr.grid import Choice, KernelGrid
-from jaxnorm.normalizers.gpr.kernels import NAMES, Family, Shape, expansion
-from jaxnorm.normalizers.gpr.posterior import Posterior, condition
+from jaxnorm.normalizers.gpr.kernels import NAMES, Family, KernelShape, expansion
+from jaxnorm.normalizers.gpr.posterior import ProcessPosterior, condition
 from jaxnorm.normalizers.search import minimize
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ class GPR(BlockNormalizer):
         return _finish(to_numpy(choice), condition(grid, choice, block), design, np.asarray(block.mask))
 
     def predict_block(self, shared: Arrays, state: Arrays, design: Design, block: Block) -> Array:
-        shape = Shape(state["kind"], state["length"], state["alpha"])
+        shape = KernelShape(state["kind"], state["length"], state["alpha"])
         return state["level"] + expansion(
             self.family, shape, state["weights"], shared["inducing_points"], design.drivers
         )
@@ -197,8 +197,8 @@ def _choose(family: Family, choices: Choice, mask: Array, kind: Array | None) ->
 @partial(jax.jit, static_argnames="family")
 def _log_error(
     family: Family,
-    shape: Shape,
-    fit: Posterior,
+    shape: KernelShape,
+    fit: ProcessPosterior,
     inducing: Array,
     drivers: Array,
     terms: Array,
@@ -213,7 +213,7 @@ def _log_error(
     return jnp.log((mask * (y - part) ** 2).sum(0) + 1e-20)
 
 
-def _finish(choice: Choice, posterior: Posterior, design: Design, mask: Array) -> Fit:
+def _finish(choice: Choice, posterior: ProcessPosterior, design: Design, mask: Array) -> Fit:
     heldout, posterior = posterior.heldout, to_numpy(posterior)
     count, (mean, *trend) = mask.sum(0), posterior.coefficients
     noise = np.maximum(posterior.squares / count, 1e-24)

@@ -9,13 +9,13 @@ from jax.scipy.linalg import solve_triangular
 
 from jaxnorm.core.arrays import Array, Block
 from jaxnorm.normalizers.gpr.grid import Choice, KernelGrid, Solutions
-from jaxnorm.normalizers.gpr.kernels import Family, Shape, each_point
+from jaxnorm.normalizers.gpr.kernels import Family, KernelShape, each_point
 
 # From this many points on, decomposing every length scale is cheaper than solving for each point.
 MANY_POINTS = 256
 
 
-class Posterior(NamedTuple):
+class ProcessPosterior(NamedTuple):
     """This is each point's posterior. Points are the last axis."""
 
     weights: Array  # (inducing, points) of the kernel at each inducing point
@@ -25,7 +25,7 @@ class Posterior(NamedTuple):
     heldout: Array  # (epochs, points) leave-one-out residuals
 
 
-def condition(grid: KernelGrid, choice: Choice, block: Block) -> Posterior:
+def condition(grid: KernelGrid, choice: Choice, block: Block) -> ProcessPosterior:
     """Return each point's posterior.
 
     The constant and the trend are estimated with it, also when leaving one out.
@@ -45,14 +45,14 @@ def variance(
     drivers: Array,
     terms: Array,
     new: Array,
-    points: tuple[Shape, Array, Array],
+    points: tuple[KernelShape, Array, Array],
 ) -> Array:
     """Return the (new epochs, points) variance of an observation less its trend, over the noise variance.
 
     `points` holds each one's kernel, noise ratio and (points, epochs) mask.
     """
 
-    def one(point: tuple[Shape, Array, Array]) -> Array:
+    def one(point: tuple[KernelShape, Array, Array]) -> Array:
         shape, ratio, mask = point
         root = _root(family, shape, inducing)
         old, ahead = (
@@ -67,7 +67,7 @@ def variance(
     return each_point(one, points).T
 
 
-def _root(family: Family, shape: Shape, inducing: Array) -> Array:
+def _root(family: Family, shape: KernelShape, inducing: Array) -> Array:
     matrix = family.matrix(shape, inducing, inducing)
     return jnp.linalg.cholesky(
         matrix + 1e-15 * jnp.trace(matrix) * jnp.eye(len(inducing)), symmetrize_input=False
@@ -82,11 +82,11 @@ def _ridge(features: Array, penalized: int, ratio: Array) -> Array:
 @partial(jax.jit, static_argnames="family")
 def _one_by_one(
     family: Family, inducing: Array, weights: Array, terms: Array, choice: Choice, y: Array, mask: Array
-) -> Posterior:
+) -> ProcessPosterior:
     """Condition each point by ridge regression on a square root of its kernel."""
     size = len(inducing)
 
-    def one(point: tuple[Shape, Array, Array, Array]) -> Posterior:
+    def one(point: tuple[KernelShape, Array, Array, Array]) -> ProcessPosterior:
         shape, ratio, y, mask = point
         root = _root(family, shape, inducing)
         features = jnp.vstack([(weights @ root).T, terms.T]) * mask
@@ -94,7 +94,7 @@ def _one_by_one(
         whitened = solve_triangular(factor, features, lower=True)
         solution = solve_triangular(factor, whitened @ y, lower=True, trans=1)
         residuals = y * mask - solution @ features
-        return Posterior(
+        return ProcessPosterior(
             solve_triangular(root, solution[:size], lower=True, trans=1),
             solution[size:],
             residuals @ residuals + ratio * solution[:size] @ solution[:size],
@@ -107,7 +107,7 @@ def _one_by_one(
 
 
 @jax.jit
-def _from_tables(tables: Solutions, choice: Choice, y: Array) -> Posterior:
+def _from_tables(tables: Solutions, choice: Choice, y: Array) -> ProcessPosterior:
     """Condition series without gaps, using the eigenvectors at each point's length scale."""
     terms, basis = len(tables.to_terms), tables.basis
     z = y.T @ basis
@@ -121,7 +121,7 @@ def _from_tables(tables: Solutions, choice: Choice, y: Array) -> Posterior:
     step, ratio = choice.step, choice.ratio[:, None]
     turned, dual, leverage = each_point(one, (step, choice.ratio, z[:, terms:]))
     residuals = y - basis @ jnp.hstack([z[:, :terms], z[:, terms:] - ratio * dual]).T
-    return Posterior(
+    return ProcessPosterior(
         (dual @ tables.to_inducing).T,
         (z @ tables.to_terms.T - jnp.einsum("pk,pkt->pt", turned, tables.effects[step])).T,
         (residuals * y).sum(0),
