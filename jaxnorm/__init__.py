@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from jaxnorm import plot as plot
     from jaxnorm import simulate as simulate
     from jaxnorm.analysis.comparison import compare as compare
+    from jaxnorm.analysis.loading import load as load
     from jaxnorm.analysis.result import Result as Result
     from jaxnorm.analysis.run import analyze as analyze
     from jaxnorm.analysis.run import monitor as monitor
-    from jaxnorm.analysis.storage import load as load
-    from jaxnorm.analysis.storage import save as save
+    from jaxnorm.analysis.saving import save as save
     from jaxnorm.correlation import correlate as correlate
     from jaxnorm.correlation import kendall as kendall
     from jaxnorm.correlation import mic as mic
@@ -55,8 +55,8 @@ _HOMES = {
     "monitor": "analysis.run",
     "compare": "analysis.comparison",
     "Result": "analysis.result",
-    "load": "analysis.storage",
-    "save": "analysis.storage",
+    "load": "analysis.loading",
+    "save": "analysis.saving",
     "InputError": "errors",
 }
 _MODULES = {

@@ -1,33 +1,35 @@
 """The table of alarms."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxnorm.analysis.timeline import Timeline
-from jaxnorm.monitoring.changes import Changes
+from jaxnorm.detection.events import Event
 
 
 def alarm_table(
-    timeline: Timeline, scope: str, names: Any, detected: np.ndarray, changes: Changes, p_values: np.ndarray
+    epochs: pd.DatetimeIndex, scope: str, names: Sequence[Any], events: list[Event]
 ) -> pd.DataFrame:
+    """Give each event a row. `q_value` holds its p-value until all points have been judged."""
+    point, detected, onset = (np.array([event[k] for event in events], int) for k in range(3))
     return pd.DataFrame(
         {
-            "scope": np.full(len(detected), scope),
-            "point": pd.Series(list(names), dtype=object),
-            "detected": timeline.epochs[detected],
-            "onset": timeline.epochs[changes.onset],
-            "kind": np.where(changes.drift, "drift", "step"),
-            "size": changes.size / np.where(changes.drift, timeline.clock.span, 1),
-            "q_value": p_values,  # until all points have been screened
-            "z_score": changes.score,
+            "scope": np.full(len(events), scope),
+            "point": pd.Series([names[number] for number in point], dtype=object),
+            "detected": epochs[detected],
+            "onset": epochs[onset],
+            "kind": np.array([event.kind for event in events], str),
+            "size": np.array([event.size for event in events], float),
+            "q_value": np.array([event.p_value for event in events], float),
+            "z_score": np.array([event.size / event.error for event in events], float),
         }
     )
 
 
 def with_q_values(alarms: pd.DataFrame, tests: int) -> pd.DataFrame:
-    """Benjamini and Hochberg's q-values among `tests` charts, strongest evidence first."""
+    """Give Benjamini and Hochberg's q-values among `tests` series, strongest evidence first."""
     order = np.lexsort((alarms["detected"], -alarms["z_score"].abs(), alarms["q_value"]))
     alarms = alarms.iloc[order].reset_index(drop=True)
     rank = (~alarms["point"].duplicated()).cumsum().to_numpy()

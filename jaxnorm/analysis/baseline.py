@@ -1,78 +1,106 @@
-"""The fitted state of an analysis: what points share, and what each has of its own."""
+"""What all points have in common, learned once from a sample of them at the fitted epochs."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from jaxnorm.analysis.methods import Foreign
-from jaxnorm.core.arrays import Array, Arrays
-from jaxnorm.monitoring.changes import Changes
-from jaxnorm.monitoring.noise import NoisePrior
-from jaxnorm.monitoring.residuals import Clock
-from jaxnorm.monitoring.shared import SharedChart
-from jaxnorm.normalizers.chain import Chain, States
-
-SHARED_FROM_POINTS = 4
-
-
-class PointFits(NamedTuple):
-    """Some points' fitted state. Points are the last axis of every array."""
-
-    auto: States
-    method: States  # empty unless another built-in normalizer is the method
-    shared: Changes  # their parts of the shared changes that were kept out of the fit
-    own: Changes  # their own such changes
-    lift: np.ndarray  # the constant that gives those changes a mean of zero
-    noise: Arrays
-
-    @property
-    def states(self) -> States:
-        """Of the normalizer whose residuals are charted."""
-        return self.method or self.auto
-
-    @property
-    def status(self) -> Array:
-        """The first cause of failure."""
-        status = self.auto[0]["status"]
-        return np.where(status > 0, status, self.states[0]["status"])
-
-    @property
-    def optimism(self) -> np.ndarray:
-        """How much larger errors on new epochs are than the residuals, in variance."""
-        ratios = [(1 - s["r2_heldout"] + 1e-12) / (1 - s["r2"] + 1e-12) for s in self.states]
-        # The filter allows for the errors of level, trend and gain itself: about twice their share of epochs.
-        allowed = 1 + 12 / np.maximum(self.auto[0]["count"], 1)
-        return np.nan_to_num(np.prod(ratios, 0) / allowed, nan=1).clip(1)
-
-    def changes(self, clock: Clock) -> np.ndarray | float:
-        """(epochs, points) all that was kept out of the fit."""
-        if not (self.shared.size.any() or self.own.size.any()):
-            return 0.0
-        return self.shared.total(clock) + self.own.total(clock) + self.lift
+from jaxnorm.analysis.effects import Factors, distinct
+from jaxnorm.analysis.surroundings import Surroundings
+from jaxnorm.core.blocks import take_points
+from jaxnorm.detection.detector import BayesFactorDetector
+from jaxnorm.detection.limits import Limits
+from jaxnorm.detection.search import Explanation, Readings
+from jaxnorm.errors import InputError
+from jaxnorm.noise.bank import Bank
+from jaxnorm.noise.changes import Changes
+from jaxnorm.noise.spikes import spikes_in
+from jaxnorm.normalizers.auto.model import PRIOR_POINTS, first_response
+from jaxnorm.normalizers.auto.response import FoldResponses, Relevance, Response
+from jaxnorm.settings import BACKTEST_SHARE, FEWEST_READINGS, GROSS, REFERENCE_RATE
 
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """The fitted state that all points share."""
+    """The shared state of an analysis. A point's own fit follows from it and from the point's readings.
 
-    normalizer: Any
-    auto: Chain
-    method: Chain | Foreign | None
-    shared_changes: Changes  # (changes, 1)
-    prior: NoisePrior | None  # of Auto's residuals, for the search of a whole record
-    sample: pd.Index
-    sample_fits: Any = None
-    detector: Any = None
-    shared_chart: SharedChart | None = None
+    Attributes:
+        heard: The positions in the sample of the points that it was learned from.
+        response: The terms and priors of the response to the drivers.
+        folds: The same without each fold in time, for held-out scores.
+        driver_folds: The same again without the season.
+        whole_bank: The noise beside the response alone.
+        factors: The effects that points share.
+        bank: The noise beside those too.
+        changes: What was found at the fitted epochs of the `heard` points.
+        sizes: The sizes of those changes.
+        limits: Of the test.
+    """
 
-    @property
-    def name(self) -> str:
-        """Of the method."""
-        return self.method.name if isinstance(self.method, Foreign) else self.normalizer.name
+    heard: np.ndarray
+    response: Response
+    folds: FoldResponses
+    driver_folds: FoldResponses
+    whole_bank: Bank
+    factors: Factors
+    bank: Bank
+    changes: Changes
+    sizes: np.ndarray
+    limits: Limits
 
-    def finished(self) -> "Baseline":
-        """Without the state that only fitting needs."""
-        method = self.method.finished() if isinstance(self.method, Chain) else self.method
-        return replace(self, auto=self.auto.finished(), method=method)
+    @classmethod
+    def learn(cls, around: Surroundings, sample: np.ndarray, most: int) -> "Baseline":
+        """Learn the response, then the shared effects, then the noise, and last the limits."""
+        rows, design = around.rows, around.fitted_design
+        values, status = around.usable(sample)
+        values[around.timeline.fitted :] = np.nan
+        heard, keys = distinct(
+            np.where((status == 0) & (np.isfinite(values).sum(0) >= FEWEST_READINGS), values[rows], np.nan)
+        )
+        if not len(heard):
+            raise InputError(
+                f"No point can be fitted. Each needs {FEWEST_READINGS} values with drivers in the baseline, not all the same."
+            )
+        heard, keys = heard[:most], keys[:most]
+        values = values.take(heard, 1)
+        period, together = around.period(values), np.zeros(len(heard), int)
+
+        # Only gross changes can be told from the noise before that is known.
+        gross = BayesFactorDetector(Limits(margin=GROSS), REFERENCE_RATE)
+        whole_bank, some = Bank.of(design.time), np.arange(min(len(heard), PRIOR_POINTS))
+        response = first_response(design, True, values[np.ix_(rows, some)], whole_bank)
+        for _ in range(2):
+            readings = Readings(whole_bank, response.regressors(around.design), values, together).take(some)
+            fit = gross.in_hindsight(readings, take_points(period, some))[0]
+            residuals = readings.residuals(fit)
+            healthy = readings.values - fit.total(around.time) - spikes_in(residuals)
+            relevance = Relevance.given(design, True, healthy[rows], whole_bank.memories, fit.posterior)
+            response, whole_bank = relevance.response(), _pooled(readings, fit)
+
+        readings = Readings(whole_bank, response.regressors(around.design), values, together)
+        fit = gross.in_hindsight(readings, period)[0]
+        residuals = readings.residuals(fit)
+        factors = Factors.learn(keys, residuals[rows])
+
+        regressors = response.regressors(around.design, factors.scores(residuals, rows).of_others)
+        readings = Readings(Bank.of(design.time), regressors, values, factors.groups)
+        readings = replace(readings, bank=_pooled(readings, readings.fit(fit.changes)))
+        cut = rows[round(len(rows) * (1 - BACKTEST_SHARE))]
+        limits = Limits.learn(readings, fit, cut)
+        fit = BayesFactorDetector(limits, REFERENCE_RATE).in_hindsight(readings, period)[0]
+        folds = relevance.folds(season=True), relevance.folds(season=False)
+        return cls(
+            heard,
+            response,
+            *folds,
+            whole_bank,
+            factors,
+            _pooled(readings, fit),
+            fit.changes,
+            fit.sizes.size,
+            limits,
+        )
+
+
+def _pooled(readings: Readings, fit: Explanation) -> Bank:
+    count = np.isfinite(readings.values).sum(0)
+    return readings.bank.pooled(fit.posterior.likelihood, fit.posterior.own_variance, count)

@@ -6,81 +6,102 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxnorm.analysis.model import Model
-from jaxnorm.analysis.screening import Points
+from jaxnorm.analysis.judge import Judge, Points
+from jaxnorm.analysis.model import Partition
 from jaxnorm.core.blocks import take_points
 from jaxnorm.core.conditions import Conditions
 from jaxnorm.core.record import listing
 from jaxnorm.errors import InputError
 from jaxnorm.io.layout import hash_ids
+from jaxnorm.normalizers.auto.response import Response
+from jaxnorm.normalizers.auto.terms import SEASON
+from jaxnorm.normalizers.estimates import margin_95
 from jaxnorm.report.content import Detail
 
 CURVE_POINTS = 40
 
 
 def details(
-    model: Model, alarms: pd.DataFrame, hashes: Sequence[np.ndarray], names: Sequence[Any]
+    partitions: Sequence[Partition],
+    judge: Judge,
+    alarms: pd.DataFrame,
+    hashes: Sequence[np.ndarray],
+    names: Sequence[Any],
 ) -> list[Detail]:
-    """A `Detail` for each name. `hashes` are those of each part's points, so that few parts are loaded."""
+    """Return a `Detail` for each name. `hashes` are those of each part's points, so few parts are loaded."""
     wanted = pd.Index(list(names), dtype=object, tupleize_cols=False)
     found: dict[Any, Detail] = {}
-    for shelf, held in zip(model.shelves, hashes, strict=True):
+    for partition, held in zip(partitions, hashes, strict=True):
         if np.isin(hash_ids(wanted), held).any():
-            points = shelf.load()
+            points = partition.load()
             which = np.flatnonzero(points.ids.isin(wanted))
-            arrays = take_points((points.values, points.fits, points.correlations), which)
+            arrays = take_points((points.values, points.states, points.correlations), which)
             found |= _details(
-                model, alarms, Points(points.ids[which], points.attributes.iloc[which], *arrays)
+                judge, alarms, Points(points.ids[which], points.attributes.iloc[which], *arrays)
             )
     if unknown := [name for name in wanted if name not in found]:
         raise InputError(f"The result has no point {listing(unknown)}.")
     return [found[name] for name in wanted]
 
 
-def _details(model: Model, alarms: pd.DataFrame, points: Points) -> dict[Any, Detail]:
-    timeline, screened = model.timeline, model.screening(points)
-    watched = np.arange(len(timeline.epochs))[:, None] >= timeline.watched
+def shared_detail(judge: Judge, alarms: pd.DataFrame) -> Detail | None:
+    """Return the median point's series beside the highest of the shared charts, if there are any."""
+    shared = judge.shared
+    if shared.detection is None:
+        return None
+    series = {"normalized": shared.median, "chart": np.fmax.reduce(shared.detection.chart, axis=1)}
+    return Detail(
+        None, pd.DataFrame(series, judge.around.timeline.epochs), None, alarms[alarms["scope"] == "shared"]
+    )
+
+
+def _details(judge: Judge, alarms: pd.DataFrame, points: Points) -> dict[Any, Detail]:
+    timeline, examined = judge.around.timeline, judge.examine(points.values)
+    judged = judge(points, examined)
     columns = {
         "measured": points.values,
-        "environmental": points.values - screened.normalized,
-        "normalized": screened.normalized,
-        "residuals": screened.residuals,
-        "chart": np.where(watched & np.isfinite(screened.normalized), screened.chart, np.nan),
+        "environmental": points.values - judged.normalized,
+        "normalized": judged.normalized,
+        "residuals": judged.residuals,
+        "chart": judged.chart,
     }
+    curves = [None] * len(points.ids)
     if timeline.drivers:
-        temperature = timeline.conditions.drivers[:, 0]
-        grid, curve, margin = _steady_response(model, points, screened.table)
-        scatter = (screened.residuals - points.fits.changes(timeline.clock) + points.fits.lift)[
-            : timeline.fitted
+        rows, fit = judge.around.rows, examined.detection.fit
+        temperature, size = timeline.conditions.drivers[:, 0], 2 + judge.baseline.response.basis.shape[1]
+        grid = np.linspace(temperature[rows].min(), temperature[rows].max(), CURVE_POINTS)
+        steady, seen = (_steady_terms(judge, values) for values in (grid, temperature[rows]))
+        coefficients, covariance = fit.posterior.mean[:size], fit.posterior.covariance[:size, :size]
+        error = np.sqrt(np.einsum("gi,ijp,gj->gp", steady, covariance, steady).clip(0))
+        curve, margin = steady @ coefficients, margin_95(error, fit.posterior.degrees_of_freedom)
+        curves = [
+            None
+            if status
+            else pd.DataFrame({"response": middle, "low": middle - half, "high": middle + half}, grid)
+            for status, middle, half in zip(examined.status, curve.T, margin.T, strict=True)
         ]
         thermal = np.full(points.values.shape, np.nan)
-        thermal[: timeline.fitted] = scatter + np.transpose(
-            [np.interp(temperature[: timeline.fitted], grid, own) for own in curve.T]
-        )
+        thermal[rows] = seen @ coefficients + examined.readings.residuals(fit)[rows]
         columns |= {"temperature": np.broadcast_to(temperature[:, None], thermal.shape), "thermal": thermal}
-    found = {}
-    for number, name in enumerate(points.ids):
-        series = pd.DataFrame(
-            {label: values[:, number] for label, values in columns.items()}, timeline.epochs
+    return {
+        name: Detail(
+            name,
+            pd.DataFrame({label: values[:, number] for label, values in columns.items()}, timeline.epochs),
+            curves[number],
+            alarms[alarms["point"].isin([name])],
         )
-        response = None
-        if timeline.drivers:
-            middle, half = curve[:, number], margin[:, number]
-            response = pd.DataFrame({"response": middle, "low": middle - half, "high": middle + half}, grid)
-        found[name] = Detail(name, series, response, alarms[alarms["point"].isin([name])])
-    return found
+        for number, name in enumerate(points.ids)
+    }
 
 
-def _steady_response(model: Model, points: Points, table: pd.DataFrame) -> tuple[np.ndarray, ...]:
-    """Temperatures, the response once each has soaked in, and the half-width of its 95% interval."""
-    timeline, stage, state = model.timeline, model.baseline.auto.stages[0], points.fits.auto[0]
-    seen = timeline.baseline.drivers[timeline.baseline.known, 0]
-    rows = len(timeline.epochs)  # to use the code that is compiled already
-    grid = np.linspace(seen.min(), seen.max(), min(rows, CURVE_POINTS))
-    drivers = np.tile(stage.center, (rows, 1))
-    drivers[: len(grid), 0] = grid
-    steady = Conditions(np.zeros(rows), drivers, np.repeat(drivers[..., None], len(timeline.lags), axis=2))
-    curve = stage.predictor(steady, model.sample)(state, np.zeros((rows, len(points.ids))))[: len(grid)]
-    slope = (table["thermal_coefficient_high"] - table["thermal_coefficient"]).to_numpy(float)
-    # The level is known about as well as the slope is over one standard deviation of the temperature.
-    return grid, curve, np.outer(np.hypot(grid - stage.center[0], stage.scale[0]), slope)
+def _steady_terms(judge: Judge, temperatures: np.ndarray) -> np.ndarray:
+    """Return the regressors in the middle of the fit, once each temperature has soaked in."""
+    around, (terms, basis) = judge.around, judge.baseline.response
+    drivers, lags = np.tile(around.units.center, (len(temperatures), 1)), len(around.timeline.lags)
+    drivers[:, 0] = temperatures
+    time = np.full(len(drivers), around.time[around.rows].mean())
+    design = around.standardized(
+        Conditions(time, drivers, np.repeat(drivers[..., None], lags, 2), np.zeros((len(time), lags)))
+    )
+    without_season = Response(terms, basis * (terms.roles(design)[0] != SEASON)[:, None])
+    return np.column_stack([np.ones_like(time), time, without_season(design)])

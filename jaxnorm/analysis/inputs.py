@@ -41,6 +41,17 @@ def last_healthy(until: Any, displacement: Any, source: io.Source) -> pd.Timesta
     """The end of the baseline, from a row's number or a date in the displacement's own zone."""
     if until is None:
         return None
+    if isinstance(until, Integral) and has_dates(displacement):
+        if (
+            int(until) < len(source.epochs)
+            or not source.epochs[0].year <= int(until) <= source.epochs[-1].year
+        ):
+            row = f" Row {until} is {source.epochs[until]}." if 0 <= int(until) < len(source.epochs) else ""
+            raise InputError(
+                f'These epochs have dates, so baseline_until is a date, such as "{source.epochs[-1]:%Y-%m-%d}", '
+                f"and not the number {until}.{row}"
+            )
+        until = str(until)
     if isinstance(until, Integral):
         if not 0 <= int(until) < len(source.epochs):
             raise InputError(f"baseline_until={until} is no row of {len(source.epochs)} epochs.")
@@ -64,8 +75,8 @@ def at_pass_time(displacement: Any, model: Model) -> Any:
 
 def first_row(displacement: Any, model: Model) -> int:
     """Where rows without dates go in a model's record: at its end, unless they begin by repeating it."""
-    record, seen = as_record(displacement), model.sample[:, 0]
-    column = record.columns.get_indexer(model.baseline.sample[:1])[0]
+    record, seen = as_record(displacement), model.sample.iloc[:, 0].to_numpy()
+    column = record.columns.get_indexer(model.sample.columns[:1])[0]
     return 0 if np.array_equal(record.values[: len(seen), column], seen, equal_nan=True) else len(seen)
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from jaxnorm import io
 from jaxnorm.analysis.engine import Engine
-from jaxnorm.analysis.model import Model, Shelf
-from jaxnorm.analysis.screening import Points
+from jaxnorm.analysis.judge import Points
+from jaxnorm.analysis.model import Model, Partition
 from jaxnorm.core.record import listing
 from jaxnorm.errors import InputError
 
@@ -23,7 +23,7 @@ class Instalment:
     shape: tuple[int, int]  # points x the instalment's epochs
     seen: np.ndarray  # for those of its epochs that the model has seen, their rows in its record
     epochs: pd.DatetimeIndex
-    parts: list[tuple[Shelf, int]]  # each with the number of its first point
+    parts: list[tuple[Partition, int]]  # each with the number of its first point
     sample: np.ndarray
     absent: int
 
@@ -38,7 +38,7 @@ class Instalment:
                 f"seen, and not after its last one, {old[-1]}. Remove it, check the time of day, or "
                 "analyze anew."
             )
-        names = list(engine.map(_names, model.shelves, "Opening the model"))
+        names = list(engine.map(_names, model.partitions, "Opening the model"))
         # Compared as text, since a file cannot tell 7 from "7".
         known = names[0].append(names[1:])
         shape, hashes = (len(known), len(source.epochs)), []
@@ -60,11 +60,11 @@ class Instalment:
         for rows in np.array_split(np.flatnonzero(~given), len(names)):
             np.memmap(path, float, "r+", shape=shape)[rows] = np.nan
         sampled = np.memmap(path, float, "r", shape=shape)[
-            known.get_indexer(model.baseline.sample.astype(str))
+            known.get_indexer(model.sample.columns.astype(str))
         ]
-        sample = np.vstack([model.sample, sampled[:, len(seen) :].T])
+        sample = np.vstack([model.sample.to_numpy(), sampled[:, len(seen) :].T])
         starts = np.cumsum([0, *map(len, names[:-1])]).tolist()
-        parts = list(zip(model.shelves, starts, strict=True))
+        parts = list(zip(model.partitions, starts, strict=True))
         return cls(name, path, shape, seen, source.epochs, parts, sample, int((~given).sum()))
 
     @property
@@ -72,7 +72,7 @@ class Instalment:
         """Those that the model has not seen."""
         return self.epochs[len(self.seen) :]
 
-    def __call__(self, part: tuple[Shelf, int]) -> Points:
+    def __call__(self, part: tuple[Partition, int]) -> Points:
         """A part's points with their new values. Refuses values that differ from those seen before."""
         points, first = part[0].load(), part[1]
         values = np.array(
@@ -97,5 +97,5 @@ class Instalment:
         return notes + [f"{self.absent} of the model's points have no new values."] * bool(self.absent)
 
 
-def _names(shelf: Shelf) -> pd.Index:
-    return shelf.load().ids.astype(str)
+def _names(partition: Partition) -> pd.Index:
+    return partition.load().ids.astype(str)

@@ -1,28 +1,88 @@
-"""Let users' own normalizers run beside the built-in ones."""
+"""Let a method other than Auto say what is environmental. The alarms still come from the one model."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jaxnorm.analysis.surroundings import Surroundings
 from jaxnorm.errors import InputError
+from jaxnorm.normalizers.base import Units
+from jaxnorm.normalizers.chain import Chain, ChainFitter, ChainPredictor, States, describe
 
 
 @dataclass(frozen=True, eq=False)
-class Foreign:
-    """A user's fitted model, which sees all points at once, and what it made of them."""
+class BuiltInMethod:
+    """A built-in normalizer's shared state, ready for any points.
 
-    name: str
+    Attributes:
+        chain: That state.
+        around: The conditions.
+        sample: The sampled points at every epoch, without their changes.
+    """
+
+    chain: Chain
+    around: Surroundings
+    sample: np.ndarray
+
+    @property
+    def uses_neighbours(self) -> bool:
+        """Whether it could take movement that points share for their environment."""
+        return any(stage.normalizer.uses_neighbours for stage in self.chain.stages)
+
+    def fit(self, healthy: np.ndarray, slot: np.ndarray) -> States:
+        """Fit points, given their values at every epoch and their places in the sample."""
+        return self._fitter(healthy[: self.around.timeline.fitted], slot)
+
+    def normalize(self, states: States, values: np.ndarray, points: pd.Index) -> np.ndarray:
+        """Return what the method leaves of these points' values."""
+        return self._predictor.normalize(states, values)
+
+    def summary(self, states: States, points: pd.Index) -> dict[str, Any]:
+        """Return the columns of the method's own summary."""
+        stage, timeline = self.chain.stages[0], self.around.timeline
+        units = Units(timeline.drivers[: len(stage.center)], stage.center, stage.scale, timeline.lags, True)
+        return describe(self.chain.stages, states, units)
+
+    @cached_property
+    def _fitter(self) -> ChainFitter:
+        fitted = slice(self.around.timeline.fitted)
+        return self.chain.fitter(self.around.conditions.at(fitted), self.sample[fitted])
+
+    @cached_property
+    def _predictor(self) -> ChainPredictor:
+        return self.chain.predictor(self.around.conditions, self.sample)
+
+
+@dataclass(frozen=True, eq=False)
+class CustomMethod:
+    """A user's fitted normalizer, which sees all points at once, and what it makes of the record."""
+
     model: Any
     normalized: pd.DataFrame
-    summary: pd.DataFrame
+    table: pd.DataFrame
+    uses_neighbours: bool
 
     @classmethod
-    def of(cls, name: str, model: Any, displacement: pd.DataFrame, environment: Any) -> "Foreign":
-        """Run the fitted `model` over the whole record."""
+    def of(cls, model: Any, displacement: pd.DataFrame, environment: Any) -> "CustomMethod":
+        """Run the fitted `model` over the whole record, and see whether it keeps a step at every point."""
         values = np.asarray(model.normalize(displacement, environment), float)
         if values.shape != displacement.shape:
-            raise InputError(f"{name}.normalize returned the shape {values.shape}, not {displacement.shape}.")
+            raise InputError(
+                f"{type(model).__name__}.normalize returned the shape {values.shape}, not {displacement.shape}."
+            )
+        step = np.outer(np.arange(len(values)) >= len(values) // 2, displacement.std().fillna(0))
+        kept = np.asarray(model.normalize(displacement + step, environment), float) - values
+        swallows = bool((np.abs(kept - step) > 1e-6 * step.max()).any())
         normalized = pd.DataFrame(values, displacement.index, displacement.columns)
-        return cls(name, model, normalized, pd.DataFrame(model.summary()).reindex(displacement.columns))
+        return cls(model, normalized, pd.DataFrame(model.summary()).reindex(displacement.columns), swallows)
+
+    def normalize(self, states: States, values: np.ndarray, points: pd.Index) -> np.ndarray:
+        """Return what the method leaves of these points' values."""
+        return self.normalized[points].to_numpy()
+
+    def summary(self, states: States, points: pd.Index) -> dict[str, Any]:
+        """Return the columns of the method's own summary."""
+        return {str(name): cells.array for name, cells in self.table.loc[points].items() if name != "status"}

@@ -1,7 +1,7 @@
 """What `monitor` needs to judge later epochs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -10,18 +10,22 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm.analysis.baseline import Baseline
-from jaxnorm.analysis.methods import Foreign
-from jaxnorm.analysis.screening import Points, Screening
+from jaxnorm.analysis.judge import Judge, Points
+from jaxnorm.analysis.methods import BuiltInMethod, CustomMethod
+from jaxnorm.analysis.surroundings import Surroundings
 from jaxnorm.analysis.timeline import Timeline
 from jaxnorm.io.layout import Layout
+from jaxnorm.normalizers.base import BlockNormalizer
+from jaxnorm.normalizers.chain import Chain
 from jaxnorm.normalizers.fitted import Labels
 from jaxnorm.normalizers.protocol import FittedNormalizer
 
 
-class Shelf(Protocol):
-    """Where some of a model's points are kept: in memory, in a file, or still in their source."""
+class Partition(Protocol):
+    """Some of a model's points, wherever they are kept: in memory, in a file, or still in their source."""
 
-    def load(self) -> Points: ...
+    def load(self) -> Points:
+        """Bring the points into memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,73 +35,103 @@ class InMemory:
     points: Points
 
     def load(self) -> Points:
+        """Return the points."""
         return self.points
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A fitted analysis with the record that it has seen.
+    """A fitted analysis with the record that it has seen. It is a `FittedNormalizer` too.
 
-    The record is the charts' state: they are causal, so replaying it ends where they stood, and it lets
-    onsets and sizes be revised and repeated epochs be checked. The model is a `FittedNormalizer` too.
+    The record is the detector's state. Judging it again ends where the last run stood, lets onsets and sizes
+    be revised, and lets repeated epochs be checked.
+
+    Attributes:
+        method: The unfitted normalizer that was asked for.
+        fitted_method: Its shared state, unless it is Auto, whose state is the `baseline`.
+        baseline: What the points have in common.
+        timeline: The epochs and the drivers.
+        sample: The sampled points' values at every epoch.
+        layout: What was understood about the input.
+        false_alarm_rate: The chance that a healthy point alarms in a year.
+        interval: The time between the rows of a record that came without dates.
+        partitions: All the points.
+        reading: The command's options for reading files.
     """
 
+    method: Any
+    fitted_method: Chain | CustomMethod | None
     baseline: Baseline
     timeline: Timeline
-    sample: np.ndarray  # the sampled points' values at every epoch
+    sample: pd.DataFrame
     layout: Layout
     false_alarm_rate: float
-    interval: pd.Timedelta | None  # between the rows of a record that came without dates
-    shelves: Sequence[Shelf] = ()
-    reading: dict[str, Any] = field(default_factory=dict)  # the command's options for reading files
+    interval: pd.Timedelta | None
+    partitions: Sequence[Partition] = ()
+    reading: dict[str, Any] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         epochs = self.timeline.epochs
-        return f"<jaxnorm model ({self.baseline.name}), {len(epochs)} epochs up to {epochs[-1]:%Y-%m-%d}>"
+        return f"<jaxnorm model ({self.name}), {len(epochs)} epochs up to {epochs[-1]:%Y-%m-%d}>"
 
-    @cached_property
-    def screening(self) -> Screening:
-        """Ready to screen any of the points."""
-        return Screening.of(self.baseline, self.timeline, self.sample, self.false_alarm_rate)
+    @property
+    def name(self) -> str:
+        """The name of the method."""
+        return self.method.name if isinstance(self.method, BlockNormalizer) else type(self.method).__name__
+
+    def judge(self) -> Judge:
+        """Judge what the points share, and so get ready to judge any of them."""
+        sample = self.sample.to_numpy()
+        around = Surroundings.of(self.timeline, sample)
+        return self.with_method(Judge.of(self.name, self.baseline, around, sample, self.false_alarm_rate))
+
+    def with_method(self, judge: Judge) -> Judge:
+        """Let a judge normalize by this model's method."""
+        if not isinstance(self.fitted_method, Chain):
+            return replace(judge, method=self.fitted_method)
+        return replace(
+            judge, method=BuiltInMethod(self.fitted_method, judge.around, self.unchanged_sample(judge))
+        )
+
+    def unchanged_sample(self, judge: Judge) -> np.ndarray:
+        """Return the sample without the changes found in it, so that no method takes those for effects."""
+        sample, changed = self.sample.to_numpy(copy=True), judge.shared.changed
+        sample[:, self.baseline.heard] -= changed - changed[judge.around.rows].mean(0)
+        return sample
 
     @cached_property
     def normalizer(self) -> FittedNormalizer:
         """The fitted normalizer on its own, with every point's state in memory."""
-        baseline, timeline = self.baseline, self.timeline
-        if isinstance(baseline.method, Foreign):
-            return baseline.method.model
-        names, states = zip(*((p.ids, p.fits.states) for p in (s.load() for s in self.shelves)), strict=True)
-        points, chain = names[0].append(list(names[1:])), baseline.method or baseline.auto
-        history = timeline.environment if baseline.normalizer.uses_drivers else None
+        timeline, parts = self.timeline, [partition.load() for partition in self.partitions]
+        points, fitted = parts[0].ids.append([part.ids for part in parts[1:]]), slice(timeline.fitted)
+        if isinstance(self.fitted_method, CustomMethod):
+            return self.fitted_method.model
+        if self.fitted_method is None:
+            judge = self.judge()
+            healthy = np.hstack([judge.healthy(part.values)[fitted] for part in parts])
+            return self.method.fit(
+                pd.DataFrame(healthy, timeline.epochs[fitted], points), timeline.environment
+            )
+        history = timeline.environment if self.method.uses_drivers else None
         drivers = pd.Index([]) if history is None else history.columns
-        labels = Labels(
-            baseline.normalizer,
-            points,
-            drivers,
-            True,
-            True,
-            timeline.epochs[0],
-            not timeline.epochs.is_normalized,
-            history,
+        timed = not timeline.epochs.is_normalized
+        labels = Labels(self.method, points, drivers, True, True, timeline.epochs[0], timed, history)
+        states = jax.tree.map(
+            lambda *arrays: np.concatenate(arrays, axis=-1), *(part.states for part in parts)
         )
-        joined = jax.tree.map(lambda *arrays: np.concatenate(arrays, axis=-1), *states)
-        arrays = (
-            chain.stages,
-            joined,
-            points.get_indexer(baseline.sample),
-            timeline.baseline.time,
-            timeline.lags,
+        sample, time = points.get_indexer(self.sample.columns), timeline.conditions.time[fitted]
+        return self.method.fitted_type()(
+            labels, self.fitted_method.stages, states, sample, time, timeline.lags
         )
-        return baseline.normalizer.fitted_type()(labels, *arrays)
 
     def predict(self, displacement: Any = None, environment: Any = None) -> Any:
-        """The environmental part, with the constant."""
+        """Return the environmental part, with the constant."""
         return self.normalizer.predict(displacement, environment)
 
     def normalize(self, displacement: Any, environment: Any = None) -> Any:
-        """`displacement` minus `predict`. Only `monitor` tells a shared change from the environment."""
+        """Return `displacement` minus `predict`. Only `monitor` tells a shared change from the environment."""
         return self.normalizer.normalize(displacement, environment)
 
     def summary(self) -> pd.DataFrame:
-        """A row per point: hyperparameters, scores and status."""
+        """Return a row per point, with its parameters, scores and status."""
         return self.normalizer.summary()

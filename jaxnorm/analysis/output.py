@@ -10,12 +10,12 @@ from typing import Any
 import pandas as pd
 
 from jaxnorm import io
-from jaxnorm.analysis.methods import Foreign
+from jaxnorm.analysis.judge import Judged, Points
 from jaxnorm.analysis.model import Model
-from jaxnorm.analysis.screening import Points, Screened
-from jaxnorm.analysis.storage import save, shelves_of
+from jaxnorm.analysis.saving import partitions_of, save
 from jaxnorm.errors import InputError
 from jaxnorm.report.content import Findings
+from jaxnorm.storage import can_save
 
 MODEL = "model.jaxnorm"
 TABLES = ("normalized", "points", "alarms")
@@ -36,15 +36,15 @@ class Destination:
         return self.staging / "pieces"
 
     def write_part(
-        self, number: int, layout: io.Layout, epochs: pd.DatetimeIndex, points: Points, screened: Screened
+        self, number: int, layout: io.Layout, epochs: pd.DatetimeIndex, points: Points, judged: Judged
     ) -> None:
         """Write some points' series over the whole record, and their rows of the points table."""
         series = self._piece("normalized", number)
         io.write_series_piece(
-            series, self.format, layout, epochs, points.ids, screened.normalized, points.attributes
+            series, self.format, layout, epochs, points.ids, judged.normalized, points.attributes
         )
         io.write_table_piece(
-            self._piece("points", number), self.format, layout, with_attributes(points, screened)
+            self._piece("points", number), self.format, layout, with_attributes(points, judged)
         )
 
     def finish(self, model: Model, findings: Findings) -> Model:
@@ -53,16 +53,14 @@ class Destination:
 
         io.write_table_piece(self._piece("alarms", 0), self.format, model.layout, findings.alarms)
         for table in TABLES:
-            pieces = [self._piece(table, n) for n in range(1 if table == "alarms" else len(model.shelves))]
+            pieces = [self._piece(table, n) for n in range(1 if table == "alarms" else len(model.partitions))]
             io.join_pieces(pieces, self.staging / f"{table}.{self.format}", self.format, model.layout)
         write_report(findings, self.staging)
-        if isinstance(model.baseline.method, Foreign):
+        if not can_save(model.method):
             return model
         model = replace(model, reading=self.reading or model.reading)
         save(model, self.staging / MODEL)
-        return replace(
-            model, shelves=shelves_of(self.staging / MODEL, len(model.shelves), self.final / MODEL)
-        )
+        return replace(model, partitions=partitions_of(self.staging / MODEL, self.final / MODEL))
 
     def _piece(self, table: str, number: int) -> Path:
         return self.scratch / f"{table}-{number}"
@@ -88,9 +86,9 @@ def destination(
         yield staged
 
 
-def with_attributes(points: Points, screened: Screened) -> pd.DataFrame:
+def with_attributes(points: Points, judged: Judged) -> pd.DataFrame:
     """The points table with the input's own columns, under other names where ours have taken theirs."""
-    table, taken = screened.table, {"point", *screened.table.columns}
+    table, taken = judged.table, {"point", *judged.table.columns}
     if points.attributes.columns.empty:
         return table
     attributes = points.attributes.rename(

@@ -11,15 +11,16 @@ import pandas as pd
 
 from jaxnorm import io
 from jaxnorm.analysis.inputs import has_dates
-from jaxnorm.analysis.methods import Foreign
-from jaxnorm.analysis.model import Model, Shelf
+from jaxnorm.analysis.judge import Judge, Judged, Points
+from jaxnorm.analysis.model import Model, Partition
 from jaxnorm.analysis.output import destination, with_attributes
-from jaxnorm.analysis.passes import Outcome
-from jaxnorm.analysis.screening import Points, Screened, Screening
+from jaxnorm.analysis.screening import Outcome
+from jaxnorm.analysis.states import STATES
 from jaxnorm.core.blocks import in_parallel
 from jaxnorm.core.record import as_record, time_first, zone_of
 from jaxnorm.errors import InputError
 from jaxnorm.report.content import Findings
+from jaxnorm.storage import can_save
 
 
 class Result:
@@ -43,6 +44,11 @@ class Result:
         return self._outcome.findings
 
     @property
+    def state(self) -> str:
+        """The first of `changed`, `unconfirmed`, `not_checked` and `unchanged` that any point has."""
+        return next(state for state in STATES if self.findings.counts.get(f"state:{state}"))
+
+    @property
     def expected_false_alarms(self) -> float:
         """How many alarms to expect if nothing has changed."""
         return self.findings.expected_false_alarms
@@ -61,18 +67,16 @@ class Result:
     def points(self) -> pd.DataFrame:
         """A row per point, with the input's own attributes last."""
         table = pd.concat([with_attributes(*part) for part in self._parts()])
-        return table.astype(dict.fromkeys(("method", "status", "verdict", "reason"), "str"))
+        table = table.astype(
+            dict.fromkeys(("method", "status", "verdict", "reason", "state", "not_checked_for"), "str")
+        )
+        return table.assign(checked_until=self._as_given(table["checked_until"]))
 
     @cached_property
     def alarms(self) -> pd.DataFrame:
         """A row per change, strongest evidence first. A drift's `size` is per year."""
-        alarms, zone = self.findings.alarms.copy(), zone_of(self._given)
-        for column in ("detected", "onset"):
-            if self.model.interval is not None:
-                alarms[column] = self.findings.epochs.get_indexer(alarms[column])
-            elif zone is not None:
-                alarms[column] = alarms[column].dt.tz_localize("UTC").dt.tz_convert(zone)
-        return alarms
+        alarms = self.findings.alarms
+        return alarms.assign(**{column: self._as_given(alarms[column]) for column in ("detected", "onset")})
 
     def posterior(self, alarm: int = 0, seed: int = 0) -> Any:
         """The posterior of the onset and the size of the change in row `alarm` of `alarms`."""
@@ -88,7 +92,12 @@ class Result:
         # Only up to the neighbouring changes, since the posterior is that of one.
         since, until = onsets[onsets < row["onset"]].max(), onsets[onsets > row["onset"]].min()
         series = series[~(series.index < since) & ~(series.index >= until)]
-        return change_posterior(series, around=row["onset"], kind=row["kind"], seed=seed)
+        return change_posterior(
+            series,
+            around=row["onset"],
+            kind="step" if row["kind"] in ("step", "excursion") else "drift",
+            seed=seed,
+        )
 
     def write(self, out: str | os.PathLike, format: str = "csv") -> None:
         """Write the whole record's tables, the report and the model to a folder, all or nothing."""
@@ -99,8 +108,8 @@ class Result:
             for number, part in enumerate(self._parts()):
                 folder.write_part(number, model.layout, epochs, *part)
             folder.finish(model, self.findings)
-        if isinstance(model.baseline.method, Foreign):
-            warnings.warn(f"No model file was written: {model.baseline.name} cannot be saved.", stacklevel=2)
+        if not can_save(model.method):
+            warnings.warn(f"No model file was written: {model.name} cannot be saved.", stacklevel=2)
 
     def __repr__(self) -> str:
         from jaxnorm.report.words import summary
@@ -112,11 +121,18 @@ class Result:
 
         return notebook_html(self.findings)
 
-    def _parts(self) -> Iterator[tuple[Points, Screened]]:
-        """Each part's results: from memory, or screened again where they were not kept."""
-        for number, shelf in enumerate(self.model.shelves):
-            points, kept = shelf.load(), self._outcome.screened
-            yield points, kept[number] if kept else next(in_parallel(self.model.screening, [points]))
+    def _as_given(self, times: pd.Series) -> Any:
+        """Return epochs in the input's zone, or as row numbers where it has no dates."""
+        if self.model.interval is not None:
+            return self.findings.epochs.get_indexer(times)
+        zone = zone_of(self._given)
+        return times if zone is None else times.dt.tz_localize("UTC").dt.tz_convert(zone)
+
+    def _parts(self) -> Iterator[tuple[Points, Judged]]:
+        """Each part's results: from memory, or judged again where they were not kept."""
+        for number, partition in enumerate(self.model.partitions):
+            points, kept = partition.load(), self._outcome.judged
+            yield points, kept[number] if kept else next(in_parallel(self._outcome.judge, [points]))
 
     def _series(self, name: str) -> Any:
         given, epochs = self._given, self.findings.epochs[self._first_new :]
@@ -144,11 +160,11 @@ class Result:
         cube, epochs = time_first(self._given), self.findings.epochs
         pieces = [
             dask.array.from_delayed(
-                dask.delayed(_one_series, pure=False)(_Opaque(self.model.screening, shelf), name),
+                dask.delayed(_one_series, pure=False)(_Opaque(self._outcome.judge, partition), name),
                 (len(epochs), len(hashes)),
                 float,
             )
-            for shelf, hashes in zip(self.model.shelves, self._outcome.hashes, strict=True)
+            for partition, hashes in zip(self.model.partitions, self._outcome.hashes, strict=True)
         ]
         rows = epochs.get_indexer(_times(cube))
         values = dask.array.concatenate(pieces, axis=1)[rows].reshape(cube.shape)
@@ -162,9 +178,9 @@ def _times(cube: Any) -> pd.DatetimeIndex:
 class _Opaque:
     """Keeps Dask from searching our dataclasses for its own objects."""
 
-    def __init__(self, screening: Screening, shelf: Shelf) -> None:
-        self.screening, self.shelf = screening, shelf
+    def __init__(self, judge: Judge, partition: Partition) -> None:
+        self.judge, self.partition = judge, partition
 
 
 def _one_series(part: _Opaque, name: str) -> np.ndarray:
-    return getattr(next(in_parallel(lambda shelf: part.screening(shelf.load()), [part.shelf])), name)
+    return getattr(next(in_parallel(lambda partition: part.judge(partition.load()), [part.partition])), name)

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,21 +12,26 @@ import pandas as pd
 
 from jaxnorm import io
 from jaxnorm.analysis import inputs
+from jaxnorm.analysis.baseline import Baseline
 from jaxnorm.analysis.engine import Engine, engine_for
-from jaxnorm.analysis.fitting import Fitting
 from jaxnorm.analysis.instalment import Instalment
-from jaxnorm.analysis.methods import Foreign
+from jaxnorm.analysis.judge import Judge, Points
+from jaxnorm.analysis.methods import CustomMethod
 from jaxnorm.analysis.model import Model
 from jaxnorm.analysis.output import Destination, destination
-from jaxnorm.analysis.passes import SHOWN_POINTS, Fit, Screen, screen_all, survey
 from jaxnorm.analysis.result import Result
+from jaxnorm.analysis.screening import SHOWN_POINTS, Reader, Screen, screen_all
+from jaxnorm.analysis.surroundings import Surroundings
+from jaxnorm.analysis.survey import Survey, survey
 from jaxnorm.analysis.timeline import Timeline
 from jaxnorm.correlation import MEASURES
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer
+from jaxnorm.normalizers.chain import Chain
 from jaxnorm.normalizers.fitted import weather_for
 from jaxnorm.normalizers.pca import REFERENCE_POINTS
-from jaxnorm.normalizers.registry import as_normalizer
+from jaxnorm.normalizers.registry import as_normalizer, method_name
+from jaxnorm.storage import can_save
 
 # Past either, MIC and Kendall's tau take longer than all the rest.
 ALL_MEASURES_POINTS = 20_000
@@ -56,7 +62,7 @@ def analyze(
             `jaxnorm.io.open_displacement` has opened.
         environment: Times x drivers, temperature first. It may have its own, denser clock.
         method: A built-in normalizer's name, or any `Normalizer`.
-        baseline_until: The last healthy date (or row, without dates). None searches the whole record.
+        baseline_until: The last healthy date, or row where there are no dates. None searches the whole record.
         false_alarm_rate: The chance that one healthy point raises an alarm in a year.
         interval: The time between rows that have no dates, such as "12D".
         all_correlations: Compute MIC and Kendall's tau on large records too.
@@ -71,34 +77,59 @@ def analyze(
     """
     _check_rate(false_alarm_rate)
     normalizer, dated = as_normalizer(method), inputs.has_dates(displacement)
+    if isinstance(normalizer, BlockNormalizer) and environment is None:
+        weather_for(normalizer, None)
     interval = None if dated else inputs.as_interval(interval)
     source = inputs.as_source(displacement, interval)
-    built_in = isinstance(normalizer, BlockNormalizer)
-    if built_in and environment is None:
-        weather_for(normalizer, None)
     weather = inputs.as_weather(environment, displacement, source)
     timeline = Timeline.of(source.epochs, weather, inputs.last_healthy(baseline_until, displacement, source))
-    size: int | None = min(REFERENCE_POINTS, max(64, SAMPLE_VALUES // len(source.epochs)))
-    if built_in and normalizer.reference_size() is None:
-        size = None
     with destination(out, format) as folder, engine_for(scheduler, progress) as engine:
         if folder is not None:
             io.check_format(folder.format, source.layout, source.epochs)
-        sample, parts, count, notes = survey(source, timeline.fitted, size, engine)
-        fitting = Fitting.learn(normalizer, timeline, sample)
-        fitting = fitting.completed(sample, None if built_in else _fit_foreign(fitting, parts))
-        notes += _notes(environment)
+        model, judge, found = learn(normalizer, source, timeline, false_alarm_rate, engine)
+        notes = found.notes + _notes(environment)
         if not dated:
             notes.append(
                 f"The rows have no dates, so they were given some, from {source.epochs[0]:%Y-%m-%d} on."
             )
-        small = count <= ALL_MEASURES_POINTS and timeline.fitted <= ALL_MEASURES_EPOCHS
+        small = found.points <= ALL_MEASURES_POINTS and timeline.fitted <= ALL_MEASURES_EPOCHS
         if timeline.drivers and not (small or all_correlations):
             notes.append("MIC and Kendall's tau are left out on a record of this size, unless asked for.")
-        fit = Fit(fitting, MEASURES if small or all_correlations else MEASURES[:2])
-        baseline = fitting.baseline.finished()
-        model = Model(baseline, timeline, sample.to_numpy(), source.layout, false_alarm_rate, interval)
-        return _screen(model, fit, parts, count, 0, displacement, folder, engine, notes)
+        reader = Reader(judge, model.sample.columns, MEASURES if small or all_correlations else MEASURES[:2])
+        model = replace(model, interval=interval)
+        return _screen(
+            model, judge, reader, found.parts, found.points, 0, displacement, folder, engine, notes
+        )
+
+
+def learn(
+    normalizer: Any, source: io.Source, timeline: Timeline, rate: float, engine: Engine
+) -> tuple[Model, Judge, Survey]:
+    """Draw a sample of the points, and learn from it all that they have in common."""
+    built_in = isinstance(normalizer, BlockNormalizer)
+    size = min(REFERENCE_POINTS, max(64, SAMPLE_VALUES // len(source.epochs)))
+    found = survey(
+        source, timeline.fitted, None if built_in and normalizer.reference_size() is None else size, engine
+    )
+    sample, fitted = found.sample.to_numpy(), slice(timeline.fitted)
+    around = Surroundings.of(timeline, sample)
+    baseline = Baseline.learn(around, sample, size)
+    model = Model(normalizer, None, baseline, timeline, found.sample, source.layout, rate, None)
+    judge = Judge.of(model.name, baseline, around, sample, rate)
+    if not built_in:
+        chunks = [part.read() for part in found.parts]
+        record = pd.concat([pd.DataFrame(c.values, timeline.epochs, c.points) for c in chunks], axis=1)
+        healthy = pd.DataFrame(
+            np.hstack([judge.healthy(c.values) for c in chunks]), record.index, record.columns
+        )
+        custom = normalizer.fit(healthy.iloc[fitted], timeline.environment)
+        model = replace(model, fitted_method=CustomMethod.of(custom, record, timeline.environment))
+    elif method_name(normalizer) != "auto":
+        healthy = model.unchanged_sample(judge)[fitted]
+        model = replace(
+            model, fitted_method=Chain.learn(normalizer, around.conditions.at(fitted), healthy, dated=True)
+        )
+    return model, model.with_method(judge), found
 
 
 def monitor(
@@ -133,7 +164,7 @@ def monitor(
     _check_rate(rate)
     seen, first_new = model.timeline.epochs, len(model.timeline.epochs)
     if displacement is None:
-        displacement, first_new = pd.DataFrame(np.nan, seen[-1:], model.baseline.sample[:1]), 0
+        displacement, first_new = pd.DataFrame(np.nan, seen[-1:], model.sample.columns[:1]), 0
     displacement, dated = inputs.at_pass_time(displacement, model), inputs.has_dates(displacement)
     if not dated and model.interval is None:
         raise InputError("This model was fitted to dated epochs, so the new ones need dates too.")
@@ -155,28 +186,38 @@ def monitor(
         )
         if folder is not None:
             io.check_format(folder.format, model.layout, timeline.epochs)
-        model = replace(model, timeline=timeline, sample=instalment.sample, false_alarm_rate=rate)
-        if isinstance(foreign := model.baseline.method, Foreign):
+        sample = pd.DataFrame(instalment.sample, timeline.epochs, model.sample.columns)
+        model = replace(model, timeline=timeline, sample=sample, false_alarm_rate=rate)
+        if isinstance(custom := model.fitted_method, CustomMethod):
             record = pd.DataFrame(
                 np.hstack([instalment(part).values for part in instalment.parts]),
                 timeline.epochs,
-                foreign.normalized.columns,
+                custom.normalized.columns,
             )
-            method = Foreign.of(foreign.name, foreign.model, record, timeline.environment)
-            model = replace(model, baseline=replace(model.baseline, method=method))
+            model = replace(model, fitted_method=CustomMethod.of(custom.model, record, timeline.environment))
         notes = []
         if first_new:
             model = replace(model, layout=replace(model.layout, source=source.layout.source, notes=()))
             notes = [*source.layout.notes, *_notes(environment), *instalment.notes()]
         given = displacement if first_new else None
         return _screen(
-            model, instalment, instalment.parts, instalment.shape[0], first_new, given, folder, engine, notes
+            model,
+            model.judge(),
+            instalment,
+            instalment.parts,
+            instalment.shape[0],
+            first_new,
+            given,
+            folder,
+            engine,
+            notes,
         )
 
 
 def _screen(
     model: Model,
-    load: Any,
+    judge: Judge,
+    load: Callable[[Any], Points],
     parts: list,
     count: int,
     first_new: int,
@@ -185,28 +226,16 @@ def _screen(
     engine: Engine,
     notes: list[str],
 ) -> Result:
-    foreign = isinstance(model.baseline.method, Foreign)
-    if foreign:
-        notes.append(f"There is no model file: {model.baseline.name} is not built in, so it cannot be saved.")
-    lazy = isinstance(load, Fit) and getattr(given, "chunks", None) is not None
-    keep = foreign or (folder is None and not lazy)
-    screen = Screen(load, model.screening, model.layout, first_new, SHOWN_POINTS / count, folder, keep)
-    outcome = screen_all(model, screen, parts, engine, notes)
+    """Judge every part, rank what was found, and write it."""
+    if not (savable := can_save(model.method)):
+        notes.append(f"There is no model file: {model.name} is not built in as it is, so it cannot be saved.")
+    lazy = isinstance(load, Reader) and getattr(given, "chunks", None) is not None
+    keep = not savable or (folder is None and not lazy)
+    screen = Screen(load, judge, model.layout, SHOWN_POINTS / count, folder, keep)
+    outcome = screen_all(model, screen, parts, first_new, engine, notes)
     if folder is not None:
         outcome = outcome.moved_to(folder.finish(outcome.model, outcome.findings))
     return Result(outcome, first_new, given)
-
-
-def _fit_foreign(fitting: Fitting, parts: list[io.Part]) -> Foreign:
-    """Fit a user's normalizer to all points at once, without the changes that Auto finds in them."""
-    timeline, baseline, chunks = fitting.timeline, fitting.baseline, [part.read() for part in parts]
-    record = pd.concat([pd.DataFrame(c.values, timeline.epochs, c.points) for c in chunks], axis=1)
-    healthy = record
-    if timeline.searched:
-        fits = fitting.with_auto(record.to_numpy(), baseline.sample.get_indexer(record.columns))
-        healthy = record - fits.changes(timeline.clock)
-    fitted = baseline.normalizer.fit(healthy.iloc[: timeline.fitted], timeline.environment)
-    return Foreign.of(type(baseline.normalizer).__name__, fitted, record, timeline.environment)
 
 
 def _notes(environment: Any) -> list[str]:

@@ -1,149 +1,187 @@
-"""Judge fitted points over the whole record: normalize them, chart them, and describe their alarms."""
+"""The second pass over a record's parts, which judges every point, and the reduction of what it finds."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jaxnorm.analysis.alarms import alarm_table
-from jaxnorm.analysis.baseline import SHARED_FROM_POINTS, Baseline, PointFits
-from jaxnorm.analysis.methods import Foreign
-from jaxnorm.analysis.remover import Remover, without_alarmed
-from jaxnorm.analysis.shared import Shared, screen_shared
-from jaxnorm.analysis.timeline import Timeline
-from jaxnorm.analysis.verdict import sufficiency
-from jaxnorm.core.arrays import Arrays
-from jaxnorm.core.status import Status, status_names
-from jaxnorm.correlation import MEASURES
-from jaxnorm.monitoring.calibration import cautious_sigma
-from jaxnorm.monitoring.changes import describe_alarms
-from jaxnorm.monitoring.sensitivity import detectable_step, step_table
-from jaxnorm.monitoring.shared import sizes_at_points
-from jaxnorm.normalizers.base import Units
-from jaxnorm.normalizers.chain import Chain, States, describe
-from jaxnorm.normalizers.estimates import margin_95
+from jaxnorm import io
+from jaxnorm.analysis.alarms import alarm_table, with_q_values
+from jaxnorm.analysis.details import details, shared_detail
+from jaxnorm.analysis.engine import Engine
+from jaxnorm.analysis.judge import Judge, Judged, Points
+from jaxnorm.analysis.methods import BuiltInMethod
+from jaxnorm.analysis.model import InMemory, Model, Partition
+from jaxnorm.analysis.notes import driver_warnings
+from jaxnorm.analysis.output import Destination, with_attributes
+from jaxnorm.analysis.saving import InScratch
+from jaxnorm.correlation import coefficients
+from jaxnorm.detection.limits import hazard
+from jaxnorm.io.layout import hash_ids
+from jaxnorm.report.content import Findings
 
-ESTIMATES = [
-    name + end for name in ("thermal_coefficient", "velocity") for end in ("", "_se", "_low", "_high")
-]
-COLUMNS = ["method", "status", *MEASURES, *ESTIMATES, "r2", "r2_heldout", "r2_drivers"]
-COLUMNS += ["verdict", "reason", "possible_damage", "detectable_step"]
+# Rows of the points table that the report gets to see.
+SHOWN_POINTS = 20_000
+SHOWN_ALARMED = 5_000
+SHOWN_DOUBTFUL = 60
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
-    """Some points with all that is known about them."""
+class Reader:
+    """Reads a part of the source, and fits to its points what the model keeps of them."""
 
-    ids: pd.Index
-    attributes: pd.DataFrame
-    values: np.ndarray  # at every epoch so far
-    fits: PointFits
-    correlations: Arrays
+    judge: Judge
+    sample: pd.Index
+    measures: Sequence[str]
+
+    def __call__(self, part: io.Part) -> Points:
+        chunk, timeline, method = part.read(), self.judge.around.timeline, self.judge.method
+        correlations, fitted = {}, slice(timeline.fitted)
+        if timeline.drivers:
+            correlations = coefficients(
+                timeline.conditions.drivers[fitted, 0], chunk.values[fitted], self.measures
+            )
+        states = ()
+        if isinstance(method, BuiltInMethod):
+            states = method.fit(self.judge.healthy(chunk.values), self.sample.get_indexer(chunk.points))
+        return Points(chunk.points, chunk.attributes, chunk.values, states, correlations)
 
 
-class Screened(NamedTuple):
-    """Some points' results. Series are (epochs, points)."""
+@dataclass(frozen=True, eq=False)
+class InSource:
+    """Points that stay in their lazy source, and are read again when they are needed."""
 
-    normalized: np.ndarray
-    residuals: np.ndarray
-    chart: np.ndarray
-    table: pd.DataFrame
+    reader: Callable[[Any], Points]
+    part: io.Part
+
+    def load(self) -> Points:
+        """Read the points."""
+        return self.reader(self.part)
+
+
+class Digest(NamedTuple):
+    """What is kept of a part once it has been judged."""
+
+    hashes: np.ndarray
+    counts: Counter
+    years: float
     alarms: pd.DataFrame
+    shown: pd.DataFrame
+    alarmed: pd.DataFrame
+    doubtful: pd.DataFrame
+    partition: Partition | None
+    judged: Judged | None
 
 
 @dataclass(frozen=True, eq=False)
-class Screening:
-    """Screens any fitted points. What they share has been screened already."""
+class Screen:
+    """Judges one part, and writes its results or keeps them."""
 
-    baseline: Baseline
-    timeline: Timeline
-    rate: float
-    causal: Remover  # uses nothing from later epochs, so it decides on alarms
-    final: Remover  # knows the shared changes that were found, so it leaves them in the series
-    steps: np.ndarray
-    shared: Shared
+    load: Callable[[Any], Points]
+    judge: Judge
+    layout: io.Layout
+    shown_share: float
+    out: Destination | None
+    keep: bool
 
-    @classmethod
-    def of(cls, baseline: Baseline, timeline: Timeline, sample: np.ndarray, rate: float) -> "Screening":
-        """From the sampled points' values at every epoch."""
-        remover = Remover(baseline, timeline, sample - baseline.sample_fits.changes(timeline.clock))
-        causal, shared = without_alarmed(remover, rate), screen_shared(remover, rate)
-        steps = step_table(baseline.detector, rate, timeline.clock)
-        return cls(baseline, timeline, rate, causal, shared.remover or causal, steps, shared)
-
-    def __call__(self, points: Points) -> Screened:
-        """Screen some points."""
-        timeline, clock = self.timeline, self.timeline.clock
-        fits, detector = points.fits, self.baseline.detector
-        left = self.causal(fits, points.values, points.ids)
-        chart = detector.chart(left, fits.noise, self.rate, clock, timeline.watched)
-        if self.final is not self.causal:
-            left = self.final(fits, points.values, points.ids)
-        point, detected = np.nonzero(chart.T > 1)
-        changes = describe_alarms(left, fits.noise, clock, timeline.watched, detected, point)
-        p_values = detector.p_values(changes.score, self.rate, clock, timeline.watched)
-        alarms = alarm_table(timeline, "point", points.ids[point], detected, changes, p_values)
-        observed = np.isfinite(left.values[: clock.fitted])
-        count = np.maximum(observed.sum(0), 1)
-        step = detectable_step(
-            self.steps, fits.noise, cautious_sigma(fits.noise, self.rate, clock), count / clock.fitted
-        )
-        columns = self._describe(points) | {
-            "possible_damage": (np.bincount(point, minlength=len(count)) > 0)
-            | (self._shared_part(points) > step),
-            "detectable_step": np.where(fits.status == Status.OK, step, np.nan),
-        }
-        order = COLUMNS + [name for name in columns if name not in COLUMNS]
-        table = pd.DataFrame({name: columns.get(name, np.nan) for name in order}, points.ids.rename("point"))
-        time = timeline.conditions.time
-        middle = time[: clock.fitted] @ observed / count
-        residuals = left.values - fits.lift - np.subtract.outer(time, middle) * _supported_trend(fits)
-        return Screened(left.values, residuals, chart, table, alarms)
-
-    def _shared_part(self, points: Points) -> np.ndarray | float:
-        """The furthest that a shared change has moved each point, which its own chart may not show."""
-        if (changes := self.shared.changes) is None:
-            return 0.0
-        clock, left = self.timeline.clock, self.causal.after_drivers(points.fits.auto, points.values)
-        return np.abs(sizes_at_points(changes, left, clock).size * changes.shapes(clock).max(0)).max(0)
-
-    def _describe(self, points: Points) -> dict[str, Any]:
-        baseline, fits = self.baseline, points.fits
-        columns = self._summary(baseline.auto, fits.auto)
-        if baseline.method is not None:
-            if isinstance(baseline.method, Foreign):
-                own = {
-                    str(name): cells.array for name, cells in baseline.method.summary.loc[points.ids].items()
-                }
-            else:
-                own = self._summary(baseline.method, fits.method)
-            # An estimate is the method's own only if it comes with an interval.
-            if "velocity_se" not in own:
-                own.pop("velocity", None)
-            columns = {name: columns[name] for name in ESTIMATES if name in columns} | own
-        failed, company = fits.status != Status.OK, len(baseline.sample) >= SHARED_FROM_POINTS
-        drivers = bool(self.timeline.drivers)
-        return {
-            **columns,
-            **points.correlations,
-            **sufficiency(fits.auto, failed, drivers, company),
-            "method": pd.Categorical.from_codes(np.zeros(len(failed), int), [baseline.name]),
-            "status": status_names(fits.status),
-            "r2_drivers": np.where(failed | (not drivers), np.nan, fits.auto[0]["r2_heldout"]),
-        }
-
-    def _summary(self, chain: Chain, states: States) -> dict[str, Any]:
-        stage = chain.stages[0]
-        names = self.timeline.drivers[: len(stage.center)]
-        return describe(
-            chain.stages, states, Units(names, stage.center, stage.scale, self.timeline.lags, True)
+    def __call__(self, numbered: tuple[int, object]) -> Digest:
+        number, part = numbered
+        points = self.load(part)
+        judged = self.judge(points)
+        partition: Partition | None = InMemory(points) if self.keep else None
+        if self.out is not None:
+            self.out.write_part(number, self.layout, self.judge.around.timeline.epochs, points, judged)
+            partition = partition or InScratch.of(points, self.out.scratch / f"model-{number}")
+        table, hashes = with_attributes(points, judged), hash_ids(points.ids)
+        counts = Counter(points=len(table), missing=int(np.isnan(points.values).sum()))
+        for column in ("status", "verdict", "reason", "state", "not_checked_for"):
+            for value, count in table[column].value_counts().items():
+                # A reason's second sentence counts one point's spikes.
+                counts[f"{column}:{str(value).split('. ')[0].rstrip('.')}"] += int(count)
+        shown = table[hashes / 2.0**64 <= self.shown_share]
+        alarmed = table[table["possible_damage"] | table.index.isin(judged.alarms["point"])]
+        kept = judged if self.keep else None
+        return Digest(
+            hashes, counts, judged.years, judged.alarms, shown, alarmed, _doubtful([table]), partition, kept
         )
 
 
-def _supported_trend(fits: PointFits) -> np.ndarray:
-    """The velocity to forecast with: none while its interval includes zero, and soon all of it beyond."""
-    (response, rest), last = fits.auto, fits.states[-1]
-    error = response["errors"][1] * response["scale"] * np.sqrt((1 - rest["r2"]).clip(0))
-    margin, velocity = margin_95(error, response["freedom"]), last["velocity"] * last["scale"]
-    return velocity * (1 - (margin / np.maximum(np.abs(velocity), margin + 1e-300)) ** 4)
+class Outcome(NamedTuple):
+    """What the second pass gives."""
+
+    model: Model
+    judge: Judge
+    findings: Findings
+    judged: list[Judged] | None  # each part's results, where they were kept
+    hashes: list[np.ndarray]  # of each part's points
+
+    def moved_to(self, model: Model) -> "Outcome":
+        """Return the same outcome for a model whose points are now kept elsewhere."""
+        lookup = partial(details, model.partitions, self.judge, self.findings.alarms, self.hashes)
+        return self._replace(model=model, findings=replace(self.findings, details=lookup))
+
+
+def screen_all(
+    model: Model, screen: Screen, parts: Sequence, first_new: int, engine: Engine, notes: Sequence[str]
+) -> Outcome:
+    """Judge every part, and reduce their digests to findings of a bounded size."""
+    judge, timeline = screen.judge, model.timeline
+    digests: list[Digest] = []
+    alarmed: list[pd.DataFrame] = []
+    alarms = [alarm_table(timeline.epochs, "shared", [None], judge.shared_events)]
+    for digest in engine.map(screen, list(enumerate(parts)), "Screening"):
+        digests.append(digest._replace(alarmed=None))
+        alarms.append(digest.alarms)
+        alarmed.append(digest.alarmed)
+        if sum(map(len, alarmed)) > 4 * SHOWN_ALARMED:
+            alarmed = [_strongest(alarmed, with_q_values(_joined(alarms), 1))]
+    counts = sum((digest.counts for digest in digests), Counter())
+    tests = max(counts["status:ok"], 1)
+    series = tests + (judge.shared.median is not None)
+    table, hashes = with_q_values(_joined(alarms), series), [digest.hashes for digest in digests]
+    partitions = [
+        digest.partition or InSource(screen.load, part) for digest, part in zip(digests, parts, strict=True)
+    ]
+    findings = Findings(
+        layout=model.layout,
+        epochs=timeline.epochs,
+        drivers=timeline.drivers,
+        method=model.name,
+        baseline_until=None if timeline.searched else timeline.epochs[timeline.fitted - 1],
+        new_since=timeline.epochs[first_new] if 0 < first_new < len(timeline.epochs) else None,
+        false_alarm_rate=model.false_alarm_rate,
+        expected_false_alarms=hazard(model.false_alarm_rate) * sum(d.years for d in digests) * series / tests,
+        counts={"missing": 0, **counts},
+        sample=_joined([digest.shown for digest in digests]),
+        alarmed=_strongest(alarmed, table),
+        doubtful=_doubtful([digest.doubtful for digest in digests]),
+        alarms=table,
+        warnings=tuple(driver_warnings(judge.around)),
+        notes=(*notes, *timeline.notes()),
+        details=partial(details, partitions, judge, table, hashes),
+        shared=shared_detail(judge, table),
+    )
+    judged = [digest.judged for digest in digests if digest.judged is not None]
+    return Outcome(replace(model, partitions=partitions), judge, findings, judged or None, hashes)
+
+
+def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat([table for table in tables if len(table)] or tables[:1])
+
+
+def _strongest(alarmed: list[pd.DataFrame], alarms: pd.DataFrame) -> pd.DataFrame:
+    """Keep the points with the strongest alarms, and then those that only a shared change has moved."""
+    table = _joined(alarmed)
+    rows = table.index.get_indexer(alarms["point"].dropna().drop_duplicates().to_numpy())
+    return table.iloc[np.append(rows[rows >= 0], np.setdiff1d(np.arange(len(table)), rows))[:SHOWN_ALARMED]]
+
+
+def _doubtful(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """Keep the first few points that are unconfirmed, and the first few that were not checked for each cause."""
+    table = _joined(tables)
+    table = table[(table["state"] == "unconfirmed") | (table["not_checked_for"] != "")]
+    return table.groupby(["state", "not_checked_for"], observed=True).head(SHOWN_DOUBTFUL)

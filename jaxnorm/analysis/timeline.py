@@ -1,4 +1,4 @@
-"""The epochs of an analysis, which of them are the baseline, and the conditions at each."""
+"""The epochs of an analysis, which of them are fitted, and the conditions at each."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from jaxnorm.core.alignment import takes_daily_means
+from jaxnorm.analysis.faults import Fault, without_faults
+from jaxnorm.core.alignment import align, takes_daily_means
 from jaxnorm.core.conditions import Conditions, conditions_at, resolvable_lags
 from jaxnorm.core.record import Record
 from jaxnorm.errors import InputError
-from jaxnorm.monitoring.residuals import Clock
 from jaxnorm.normalizers.fitted import continued
+from jaxnorm.settings import FEWEST_READINGS
 
-FEWEST_EPOCHS = 8
 WIDEST_SEASONS = 70.0  # °C
 
 
@@ -23,10 +23,11 @@ class Timeline:
 
     Attributes:
         epochs: Every epoch seen so far.
-        fitted: How many of them the model was fitted to.
-        searched: Whether those were searched for changes, rather than taken as healthy.
+        fitted: How many of them the model is fitted to.
+        searched: Whether those are under test too, rather than taken as healthy.
         environment: Every reading of the drivers seen so far; lags reach back into it.
         lags: The time constants on offer, in years.
+        unused: Drivers that were given, but have too few readings at the fitted epochs.
     """
 
     epochs: pd.DatetimeIndex
@@ -34,30 +35,41 @@ class Timeline:
     searched: bool
     environment: pd.DataFrame | None
     lags: np.ndarray
+    unused: tuple[str, ...] = ()
 
     @classmethod
     def of(
         cls, epochs: pd.DatetimeIndex, weather: Record | None, baseline_until: pd.Timestamp | None
     ) -> "Timeline":
-        """For a first analysis."""
-        fitted = len(epochs) if baseline_until is None else epochs.searchsorted(baseline_until, "right")
+        """Divide a record for its first analysis."""
+        fitted = len(epochs) if baseline_until is None else int(epochs.searchsorted(baseline_until, "right"))
         span = f"The record has {len(epochs)} epochs, from {epochs[0]:%Y-%m-%d} to {epochs[-1]:%Y-%m-%d}."
-        if fitted < FEWEST_EPOCHS:
-            raise InputError(f"A model needs {FEWEST_EPOCHS} epochs to fit, but there are {fitted}. {span}")
-        environment = (
-            None if weather is None else pd.DataFrame(weather.values, weather.epochs, weather.columns)
-        )
+        if fitted < FEWEST_READINGS:
+            raise InputError(f"A model needs {FEWEST_READINGS} epochs to fit, but there are {fitted}. {span}")
         lags = resolvable_lags(weather, _record(epochs[:fitted]))
-        timeline = cls(epochs, int(fitted), baseline_until is None, environment, lags)
-        if (known := timeline.baseline.known.sum()) < FEWEST_EPOCHS:
+        timeline = cls(epochs, fitted, baseline_until is None, None, lags)
+        if weather is None:
+            return timeline
+        timeline = replace(
+            timeline, environment=pd.DataFrame(weather.values, weather.epochs, weather.columns)
+        )
+        timeline = timeline._without_sparse_drivers()
+        known = np.flatnonzero(timeline.conditions.known[:fitted])
+        if len(known) < FEWEST_READINGS:
             raise InputError(
-                f"Too little overlap in time: only {known} of the {fitted} epochs to fit have a value for "
-                f"every driver, and a model needs {FEWEST_EPOCHS}. {span}"
+                f"Too little overlap in time: only {len(known)} of the {fitted} epochs to fit have a value "
+                f"for every driver, and a model needs {FEWEST_READINGS}. {span}"
             )
-        return timeline._covering(timeline.fitted)
+        timeline._check_units(fitted)
+        # Epochs after a driver has ended cannot be fitted, but they can be tested like later ones.
+        return (
+            replace(timeline, fitted=int(known[-1]) + 1)
+            if timeline.searched and known[-1] + 1 < fitted
+            else timeline
+        )
 
     def extended(self, epochs: pd.DatetimeIndex, weather: Record | None) -> "Timeline":
-        """With later epochs. Readings that earlier epochs have used stay as they were."""
+        """Add later epochs. Readings that earlier epochs have used stay as they were."""
         environment = self.environment
         if environment is not None and weather is not None:
             given = continued(weather, environment.columns, True, None)
@@ -66,66 +78,75 @@ class Timeline:
             # The fitted conditions have to stay exactly as they were, holes included.
             news = news[news.index > self.epochs[self.fitted - 1]]
             environment = used.combine_first(news).combine_first(environment)[environment.columns]
-        return replace(self, epochs=self.epochs.append(epochs), environment=environment)._covering(
-            len(self.epochs)
-        )
-
-    def _covering(self, first: int) -> "Timeline":
-        """Refuse drivers that could not check the epochs from `first` on."""
-        epochs, later = self.epochs[first:], self.conditions.at(slice(first, None))
-        if len(epochs) and not later.known.any():
-            raise InputError(
-                f"No overlap in time: none of the epochs to check ({epochs[0]:%Y-%m-%d} to "
-                f"{epochs[-1]:%Y-%m-%d}) has a value for every driver ({', '.join(self.drivers)}). "
-                "Give an environment that covers them."
-            )
-        if len(epochs) and self.drivers:
-            before, after = (np.nanmedian(own.drivers[:, 0]) for own in (self.baseline, later))
-            if abs(after - before) > max(WIDEST_SEASONS, 6 * np.nanstd(self.baseline.drivers[:, 0])):
+        timeline = replace(self, epochs=self.epochs.append(epochs), environment=environment)
+        if environment is not None and len(epochs):
+            if weather is None and not timeline.conditions.known[len(self.epochs) :].any():
                 raise InputError(
-                    f"{self.drivers[0]} is typically {after:.4g} from {epochs[0]:%Y-%m-%d} on, but "
-                    f"{before:.4g} in the baseline. Give both in the same unit."
+                    f"No overlap in time: the new epochs ({epochs[0]:%Y-%m-%d} to {epochs[-1]:%Y-%m-%d}) have "
+                    f"no drivers ({', '.join(self.drivers)}). Give an environment that covers them."
                 )
-        return self
+            timeline._check_units(len(self.epochs))
+        return timeline
 
     @cached_property
     def conditions(self) -> Conditions:
-        """At every epoch."""
-        frame = self.environment
-        weather = None if frame is None else Record(frame.to_numpy(), frame.index, frame.columns)
+        """The conditions at every epoch, with gaps where a driver is missing or faulty."""
+        weather = None if self.environment is None else _weather(self._sound[0])
         return conditions_at(_record(self.epochs), weather, self.epochs[0], self.lags)
 
     @property
-    def baseline(self) -> Conditions:
-        """At the fitted epochs."""
-        return self.conditions.at(slice(self.fitted))
-
-    @cached_property
-    def clock(self) -> Clock:
-        """For the detector."""
-        return Clock.of(self.conditions.time, self.fitted)
-
-    @property
-    def watched(self) -> int:
-        """The first epoch that can raise an alarm."""
-        return 0 if self.searched else self.fitted
-
-    @property
     def drivers(self) -> tuple[str, ...]:
-        """Their names."""
+        """The names of the drivers."""
         return () if self.environment is None else tuple(map(str, self.environment.columns))
 
     def notes(self) -> list[str]:
-        """Sentences on how the drivers were joined to the epochs."""
-        notes = []
+        """Say how the drivers were joined to the epochs."""
         if self.environment is not None and takes_daily_means(self.environment.index, self.epochs):
-            notes.append("The epochs have no time of day, so each takes its day's mean of the drivers.")
-        if missing := (~self.conditions.known).sum():
-            notes.append(
-                f"{missing} of {len(self.epochs)} epochs have no value for a driver and count as missing."
+            return ["The epochs have no time of day, so each takes its day's mean of the drivers."]
+        return []
+
+    @property
+    def faults(self) -> list[Fault]:
+        """The drivers' readings within the record that were left out."""
+        faults = [] if self.environment is None else self._sound[1]
+        return [fault for fault in faults if fault.last >= self.epochs[0] and fault.first <= self.epochs[-1]]
+
+    def last_reading(self, driver: int) -> pd.Timestamp:
+        """Return the time of a driver's last sound reading."""
+        return self._sound[0].iloc[:, driver].last_valid_index()
+
+    @cached_property
+    def _sound(self) -> tuple[pd.DataFrame, list[Fault]]:
+        return without_faults(self.environment, self.epochs[self.fitted - 1])
+
+    def _without_sparse_drivers(self) -> "Timeline":
+        """Leave out any driver but the first that would cost the fit more than half of its epochs."""
+        assert self.environment is not None
+        given = np.isfinite(align(_weather(self._sound[0]), _record(self.epochs[: self.fitted])))
+        kept = 2 * (given & given[:, :1]).sum(0) >= given[:, 0].sum()
+        if kept.all():
+            return self
+        unused = tuple(map(str, self.environment.columns[~kept]))
+        return replace(self, environment=self.environment.loc[:, kept], unused=unused)
+
+    def _check_units(self, first: int) -> None:
+        """Refuse a temperature that is in another unit at the epochs from `first` on."""
+        assert self.environment is not None
+        values = align(_weather(self.environment.iloc[:, :1]), _record(self.epochs))[:, 0]
+        before, after = values[: self.fitted], values[first:][np.isfinite(values[first:])]
+        # A sensor that has failed at one value is carried on without.
+        if len(np.unique(after)) > len(after) / 2 and abs(np.median(after) - np.nanmedian(before)) > max(
+            WIDEST_SEASONS, 6 * np.nanstd(before)
+        ):
+            raise InputError(
+                f"{self.drivers[0]} is typically {np.median(after):.4g} from {self.epochs[first]:%Y-%m-%d} on, but "
+                f"{np.nanmedian(before):.4g} in the baseline. Give both in the same unit."
             )
-        return notes
 
 
 def _record(epochs: pd.DatetimeIndex) -> Record:
     return Record(np.zeros((len(epochs), 0)), epochs, pd.Index([]))
+
+
+def _weather(environment: pd.DataFrame) -> Record:
+    return Record(environment.to_numpy(), environment.index, environment.columns)

@@ -10,10 +10,10 @@ import pandas as pd
 
 from jaxnorm import io
 from jaxnorm.analysis import run
+from jaxnorm.analysis.loading import load
 from jaxnorm.analysis.model import Model
 from jaxnorm.analysis.output import destination
 from jaxnorm.analysis.result import Result
-from jaxnorm.analysis.storage import load
 from jaxnorm.errors import InputError
 
 DISPLACEMENT_OPTIONS = ("points", "bbox", "units", "dayfirst", "sheet", "pass_time", "timezone")

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 
 # JAX arrays inside `jit`, NumPy arrays outside it.
@@ -16,6 +15,7 @@ class Design(NamedTuple):
     time: Array  # (epochs,) years since the first fitted epoch; rows, where there are no dates
     drivers: Array  # (epochs, drivers)
     lagged: Array  # (epochs, drivers, lags), for models that ask for lags
+    unseen: Array  # (epochs, lags) the weight that each lag gives to the time before the first reading
     season: Array  # (epochs, 2) sine and cosine of the year; (epochs, 0) where there are no dates
     signal: Any = None  # what the model's `sense` made of these epochs
 
@@ -53,8 +53,3 @@ def detrend(values: Array, mask: Array, time: Array) -> tuple[Array, Array]:
     elapsed = (time[:, None] - masked_mean(time[:, None], mask)) * mask
     slope = (elapsed * values).sum(0) / jnp.maximum((elapsed**2).sum(0), 1e-30)
     return (values - masked_mean(values, mask)) * mask - elapsed * slope, slope
-
-
-def time_folds(epochs: int, folds: int) -> Array:
-    """(folds, epochs) indicators of consecutive blocks in time, for validation."""
-    return jax.nn.one_hot(jnp.arange(epochs) * folds // epochs, folds, dtype=float).T

@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from jaxnorm.core.alignment import align, require_overlap
-from jaxnorm.core.arrays import Array
+from jaxnorm.core.arrays import Array, Design
 from jaxnorm.core.blocks import float64
 from jaxnorm.core.lags import smooth
 from jaxnorm.core.record import Record
@@ -21,6 +23,7 @@ class Conditions(NamedTuple):
     time: Array  # (epochs,)
     drivers: Array  # (epochs, drivers)
     lagged: Array  # (epochs, drivers, lags)
+    unseen: Array  # (epochs, lags) the weight that each lag gives to the time before the first reading
 
     @property
     def known(self) -> Array:
@@ -30,6 +33,17 @@ class Conditions(NamedTuple):
     def at(self, rows: Array) -> "Conditions":
         """The conditions at some of the epochs."""
         return Conditions(*(array[rows] for array in self))
+
+    def standardized(self, center: Array, scale: Array, dated: bool, lags: bool = True) -> Design:
+        """Scale as many drivers as `center` has, and set missing ones to zero. This can be traced."""
+        xp = jnp if any(isinstance(array, jax.Array) for array in (*self, center)) else np
+        used, kept = len(center), slice(None if lags else 0)
+        drivers = (self.drivers[:, :used] - center) / scale
+        lagged = (self.lagged[:, :used, kept] - center[:, None]) / scale[:, None]
+        phase = 2 * np.pi * self.time[:, None] + np.array([0, np.pi / 2][: 2 * dated])
+        return Design(
+            self.time, xp.nan_to_num(drivers), xp.nan_to_num(lagged), self.unseen[:, kept], xp.sin(phase)
+        )
 
 
 def resolvable_lags(environment: Record | None, displacement: Record) -> np.ndarray:
@@ -48,18 +62,22 @@ def conditions_at(
     """Lag the environment on its own clock, then align it to the displacement's epochs."""
     time = displacement.time(origin)
     if environment is None:
-        return Conditions(time, np.zeros((len(time), 0)), np.zeros((len(time), 0, len(lags))))
+        return Conditions(
+            time, np.zeros((len(time), 0)), np.zeros((len(time), 0, 0)), np.zeros((len(time), 0))
+        )
     drivers = align(environment, displacement)
     require_overlap(drivers, environment, displacement)
     if len(lags) == 0:
-        return Conditions(time, drivers, np.zeros((*drivers.shape, 0)))
+        return Conditions(time, drivers, np.zeros((*drivers.shape, 0)), np.zeros((len(time), 0)))
     clock = _clocks(environment, displacement, origin)[0]
     spare = (1 << (len(clock) - 1).bit_length()) - len(clock)  # few compiled lengths
     with float64():
         padded = np.pad(clock, (0, spare), "edge"), np.pad(environment.values, ((0, spare), (0, 0)))
         lagged = np.asarray(smooth(*padded, lags))[: len(clock)].reshape(len(clock), -1)
     aligned = align(Record(lagged, environment.epochs, environment.columns), displacement)
-    return Conditions(time, drivers, aligned.reshape(*drivers.shape, len(lags)))
+    start = clock[np.isfinite(environment.values).argmax(0).max()]
+    unseen = np.exp(-(time - start).clip(0)[:, None] / lags)
+    return Conditions(time, drivers, aligned.reshape(*drivers.shape, len(lags)), unseen)
 
 
 def _first(record: Record) -> pd.Timestamp | None:

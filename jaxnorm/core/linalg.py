@@ -10,18 +10,26 @@ import jax.numpy as jnp
 from jaxnorm.core.arrays import Array
 
 
-def invert(matrix: Array) -> Array:
-    """Inverse of positive definite matrices of shape (size, size, ...), by the sweep operator."""
+def sweep(matrix: Array) -> tuple[Array, Array]:
+    """Return the inverses and the log determinants of positive definite (size, size, ...) matrices."""
     size = matrix.shape[0]
     index = jnp.arange(size).reshape((size,) + (1,) * (matrix.ndim - 2))
 
-    def sweep(k: Array, swept: Array) -> Array:
+    def eliminate(swept: Array, k: Array) -> tuple[Array, Array]:
         row, pivot, here = swept[k], swept[k, k], index == k
         edge = jnp.where(here, -1.0, row) / pivot
         rest = swept - row[:, None] * edge[None]
-        return jnp.where(here[:, None], edge[None], jnp.where(here[None], edge[:, None], rest))
+        return jnp.where(here[:, None], edge[None], jnp.where(here[None], edge[:, None], rest)), pivot
 
-    return -jax.lax.fori_loop(0, size, sweep, matrix)
+    if size == 0:
+        return matrix, jnp.zeros(matrix.shape[2:])
+    swept, pivots = jax.lax.scan(eliminate, matrix, jnp.arange(size))
+    return -swept, jnp.log(jnp.abs(pivots)).sum(0)
+
+
+def invert(matrix: Array) -> Array:
+    """Return the inverses of positive definite (size, size, ...) matrices."""
+    return sweep(matrix)[0]
 
 
 def multiply(matrix: Array, vector: Array) -> Array:

@@ -118,7 +118,9 @@ class Fitted:
         if len(self.labels.drivers):
             _require_drivers(self.labels.normalizer, environment)
             drivers = jnp.asarray(environment, float).reshape(epochs, -1)
-        conditions = Conditions(time, drivers, smooth(time, drivers, jnp.asarray(self.lags)))
+        lags = jnp.asarray(self.lags)
+        unseen = jnp.exp(-(time - time[0])[:, None] / lags)
+        conditions = Conditions(time, drivers, smooth(time, drivers, lags), unseen)
         for stage, state in jax.tree.map(jnp.asarray, list(zip(self.stages, self.states, strict=True))):
             design = stage.design(conditions, values[:, self.sample])
             values = values - stage.predict(state, design, conditions.known, values)

@@ -12,19 +12,14 @@ from jaxnorm.core.arrays import Array, Arrays, Block, Design, Fit
 from jaxnorm.core.linalg import gram, invert, multiply
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer, Units
-from jaxnorm.numerics.factors import principal_axes, rank_errors, refine, robust_scores
+from jaxnorm.normalizers.factors import learn_factors, principal_axes, robust_scores
 from jaxnorm.numerics.spikes import despiked
 
 PAPER_SETTINGS: dict[str, Any] = {"variance": 0.9, "leave_out": False, "trend": False}
 
 REFERENCE_POINTS = 2048
-# Among more points than this, the loss of some hardly matters.
-FEW_POINTS = 500
 # The variance of a trend, over what white noise would give: for autocorrelation and errors in the loadings.
 TREND_ERROR = 4.0
-HIGHEST_RANK = 16
-# A further component has to lower the held-out squared error by this share.
-WORTHWHILE = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,24 +72,14 @@ class PCA(BlockNormalizer):
         if rank is None and self.variance is not None:
             squares = np.asarray(principal_axes(unscaled, 1)[1])
             rank = int((np.cumsum(squares) <= self.variance * squares.sum()).sum()) + 1
-        noise = np.sqrt(np.einsum("ep,ep->p", y, y) / epochs / 2 + 1e-20)
-        if rank is None:
-            most = max(1, min(HIGHEST_RANK, (points - 1) // 2, epochs // 6))
-            y, noise, _ = _refined(y, reference, noise, most, most, rounds=3)
-            errors = np.asarray(rank_errors(np.asarray(y) / noise, reference.mask, most))
-            # Chance gains more on a short record, and among few points a change leaks more to neighbours.
-            worthwhile = max(WORTHWHILE, 1.5 / epochs, 0.6 / points)
-            rank = int(np.argmin(errors + worthwhile * np.arange(most + 1)))
-        else:
-            most = rank = min(rank, points, epochs)
-        if rank == 0:
-            loadings = np.zeros((points, 0))
-        elif self.leave_out:
-            _, noise, loadings = _refined(y, reference, noise, rank, most, rounds=12 if points < 100 else 3)
-        else:
+        rank = rank if rank is None else min(rank, points, epochs)
+        if self.leave_out or not rank:
+            noise, loadings = learn_factors(y, reference.mask, rank)
+            rank = loadings.shape[1]
+        if rank and not self.leave_out:
             noise = 1 / np.asarray(reference.scale)
             loadings = _projection(unscaled, np.asarray(reference.mask), rank) * noise[:, None]
-        return shared | {"noise": noise, "loadings": loadings[:, :rank]}
+        return shared | {"noise": noise, "loadings": loadings}
 
     def sense(self, shared: Arrays, design: Design, reference: Block | None) -> Any:
         if shared["loadings"].shape[1] == 0:
@@ -115,16 +100,6 @@ class PCA(BlockNormalizer):
 
     def describe(self, shared: Arrays, state: Arrays, units: Units) -> dict[str, Any]:
         return {"components": np.full(len(state["scale"]), shared["loadings"].shape[1])}
-
-
-def doubt(state: Arrays, signal: Arrays | None, fitted: int) -> np.ndarray:
-    """(epochs, points) variance that predictions gain where fewer points than usual had a say, in the points'
-    own units. `fitted` epochs define the usual."""
-    if signal is None or signal["from_others"].shape[1] > FEW_POINTS:
-        return np.zeros((1, len(state["scale"])))
-    extra = signal["covariance"] - signal["covariance"][..., :fitted].mean(2, keepdims=True)
-    loadings = state["loadings"] * state["scale"]
-    return np.tensordot(extra, loadings[:, None] * loadings, axes=((0, 1), (0, 1))).clip(0)
 
 
 def _line(design: Design, trend: bool) -> np.ndarray:
@@ -148,14 +123,6 @@ def _inverse_gram(features: Array, mask: Array) -> Array:
     return invert(gram(features, mask) + 1e-9 * jnp.eye(features.shape[1])[..., None])
 
 
-def _refined(
-    y: Array, reference: Block, noise: Array, rank: int, most: int, rounds: int
-) -> tuple[Array, np.ndarray, np.ndarray]:
-    for _ in range(rounds):
-        y, noise, loadings = refine(y, reference.mask, noise, rank, most)
-    return y, np.asarray(noise), np.asarray(loadings)
-
-
 def _projection(y: Array, mask: np.ndarray, rank: int) -> np.ndarray:
     """The principal axes, with any gaps filled in from them until they settle."""
     for _ in range(1 if mask.all() else 20):
@@ -173,10 +140,9 @@ def _sense(model: Arrays, time: Array, reference: Block, leave_out: bool) -> Arr
         return {"scores": multiply(_inverse_gram(loadings, reference.mask.T), (y @ loadings).T).T}
     # The trends' errors grow with the distance from the fitted epochs, and must not pass for outliers.
     spread = jnp.sqrt(1 + TREND_ERROR * model["leverage"] * (time - model["mean_time"]) ** 2)[:, None]
-    scores, covariance, from_others = robust_scores(y / spread, reference.mask, loadings)
+    scores, from_others = robust_scores(y / spread, reference.mask, loadings)
     return {
         "scores": scores * spread,
-        "covariance": covariance,
         "from_others": from_others * spread * model["noise"],
     }
 

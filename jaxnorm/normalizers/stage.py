@@ -106,13 +106,7 @@ class Stage:
         return {"status": status_names(state["status"]), **columns}
 
     def _standardized(self, conditions: Conditions) -> Design:
-        xp = jnp if any(isinstance(a, jax.Array) for a in (*conditions, self.center)) else np
-        time, used = conditions.time, len(self.center)
-        drivers = (conditions.drivers[:, :used] - self.center) / self.scale
-        lagged = (conditions.lagged[:, :used] - self.center[:, None]) / self.scale[:, None]
-        phase = 2 * np.pi * time[:, None] + np.array([0, np.pi / 2][: 2 * self.dated])
-        lagged = lagged[:, :, : None if self.normalizer.uses_lags else 0]
-        return Design(time, xp.nan_to_num(drivers), xp.nan_to_num(lagged), xp.sin(phase))
+        return conditions.standardized(self.center, self.scale, self.dated, self.normalizer.uses_lags)
 
 
 @dataclass(frozen=True)

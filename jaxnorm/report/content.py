@@ -45,10 +45,12 @@ class Findings:
         false_alarm_rate: Per point and year.
         expected_false_alarms: How many alarms to expect if nothing has changed.
         counts: Over all points: `points`, `missing` values, and how many points have each `status`,
-            `verdict` and `reason`, under keys such as `status:ok`.
+            `verdict`, `reason`, `state` and `not_checked_for`, under keys such as `status:ok`.
         sample: Rows of the points table, with the input's attributes: all of them, or a random sample.
         alarmed: The same for points with an alarm, or for those with the strongest evidence.
+        doubtful: The same for the first few points that are unconfirmed or were not checked.
         alarms: All of them, strongest evidence first.
+        warnings: Sentences on drivers that failed, and on how the run carried on.
         notes: Sentences on what the run understood and left out.
         details: Gives a `Detail` for each of some points. One call for many is much faster than many calls.
         shared: The `Detail` of shared movement, where there are enough points to have any.
@@ -65,7 +67,9 @@ class Findings:
     counts: dict[str, int]
     sample: pd.DataFrame
     alarmed: pd.DataFrame
+    doubtful: pd.DataFrame
     alarms: pd.DataFrame
+    warnings: tuple[str, ...]
     notes: tuple[str, ...]
     details: Callable[[Sequence[Any]], list[Detail]]
     shared: Detail | None

@@ -56,23 +56,27 @@ def series_figure(findings: Findings, details: Sequence[Detail]) -> Sheet:
 def alarm_figure(findings: Findings, detail: Detail) -> Sheet:
     """The normalized series beside the control chart."""
     figure, series = sheet(2.65), detail.series
-    level, chart = (figure.panel(left, 0.55, PANEL, 1.7) for left in (LEFT, RIGHT))
+    # Changes that were found in hindsight have no chart.
+    charted = series["chart"].notna().any()
+    level = figure.panel(LEFT, 0.55, PANEL if charted else RIGHT + PANEL - LEFT, 1.7)
     entries = {"Normalized": trace(level, series["normalized"], BLUE)}
     if "residuals" in series:
         usual = series["normalized"] - series["residuals"]
         entries["Expected"] = trace(level, usual, INK, dots=False)
-    entries |= _onsets(level, detail)
-    trace(chart, series["chart"], INK)
-    entries["Alarm limit"] = chart.axhline(1, color=RED, linewidth=0.9)
-    if len(detail.alarms):
-        signals = series["chart"].reindex(pd.DatetimeIndex(detail.alarms["detected"])).fillna(1)
-        (entries["First signal"],) = chart.plot(_days(signals), signals.to_numpy(), "o", color=RED, ms=5)
-    chart.set_ylim(min(0, chart.get_ylim()[0]), max(1.25, chart.get_ylim()[1]))
-    entries |= time_axis(level, findings)
-    time_axis(chart, findings, since=findings.baseline_until)
+    entries |= _onsets(level, detail) | time_axis(level, findings)
     title = "Shared by the points (their median)" if detail.name is None else name(detail.name, 40)
     level.set(title=title, ylabel=with_unit(findings, "Normalized"))
-    chart.set(title="Control chart", ylabel="Statistic / limit")
+    if charted:
+        chart = figure.panel(RIGHT, 0.55, PANEL, 1.7)
+        trace(chart, series["chart"].clip(lower=0), INK)
+        entries["Alarm limit"] = chart.axhline(1, color=RED, linewidth=0.9)
+        if len(signals := series["chart"].reindex(pd.DatetimeIndex(detail.alarms["detected"])).dropna()):
+            (entries["First signal"],) = chart.plot(
+                _days(signals), signals.clip(lower=1), "o", color=RED, ms=5
+            )
+        chart.set_ylim(0, max(1.25, chart.get_ylim()[1]))
+        time_axis(chart, findings, since=findings.baseline_until)
+        chart.set(title="Control chart", ylabel="Statistic / limit")
     figure.key(entries)
     return figure
 

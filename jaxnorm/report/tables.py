@@ -70,7 +70,7 @@ def reason_table(findings: Findings) -> list[Column]:
     """How many of all the points have each reason for their verdict."""
     reasons, total = words.tally(findings, "reason"), findings.counts["points"]
     return [
-        Column("Reason for the verdict", [printable(reason) for reason in reasons]),
+        Column("Reason for the verdict", [f"{printable(reason)}." for reason in reasons]),
         Column("Points", [f"{count:,}" for count in reasons.values()], numeric=True),
         Column("Share", [f"{count / total:.1%}" for count in reasons.values()], numeric=True),
     ]
@@ -83,10 +83,12 @@ def estimate_table(findings: Findings, points: pd.DataFrame) -> list[Column]:
         *_estimate(points, "thermal_coefficient", with_unit(findings, "Thermal coefficient", "°C")),
         *_estimate(points, "velocity", with_unit(findings, "Velocity", "year")),
         *_column(points, "response", "Response" if findings.drivers else "Seasonal cycle"),
-        *_column(points, "lag_days", "Longest lag (days)", number, numeric=True),
+        *_column(points, "lag_days", "Mean lag (days)", number, numeric=True),
     ]
     if len(findings.drivers) > 1:
         columns += _column(points, "drivers", "Drivers used")
+    if (points["state"] != "unchanged").any():
+        columns += _column(points, "state", "State", lambda state: state.replace("_", " "))
     if (points["status"] != "ok").any():
         columns += _column(points, "status", "Left out for", lambda s: "" if s == "ok" else words.cause(s))
     return columns

@@ -16,6 +16,14 @@ CAUTION = (
 )
 STRONG, MODERATE = 0.01, 0.1  # q-values
 NAMED_CHANGES = 3
+NAMED_POINTS = 8
+UNCHECKED = {
+    "no_readings": "lack of readings",
+    "no_drivers": "lack of drivers",
+    "stuck": "a sensor that is stuck at one value",
+    "constant": "a series that never moves, as from a dead sensor",
+}
+PER = {"drift": "year", "acceleration": "year²"}
 CAUSES = {
     "empty": "no values",
     "infinite": "infinite values",
@@ -28,11 +36,11 @@ CAUSES = {
 
 
 def summary(findings: Findings) -> str:
-    """A screenful for the terminal: what was understood, then what was found."""
+    """Return a screenful for the terminal: what was found and what was not checked, then what was read."""
     read = [_wrapped(text, f"{label + ':':<11}") for label, text in understood(findings)]
-    found = [_wrapped(sentence, "  - ") for sentence in changes(findings)]
+    found = [_wrapped(sentence, "  - ") for sentence in (*doubts(findings), *changes(findings))]
     rest = [_wrapped(sentence, "") for sentence in (*chance(findings), *context(findings).values())]
-    return "\n".join([*read, "", _wrapped(headline(findings), ""), *found, *rest])
+    return "\n".join([_wrapped(headline(findings), ""), *found, *rest, "", *read])
 
 
 def _wrapped(text: str, lead: str) -> str:
@@ -82,25 +90,72 @@ def _monitored(findings: Findings) -> int:
 
 
 def headline(findings: Findings) -> str:
-    """The answer to "has anything changed?", in one sentence."""
-    alarms, points, until = findings.alarms, findings.counts["points"], findings.baseline_until
+    """Answer "has anything changed?", and say "no" only of the points that were checked."""
+    states, points, until = tally(findings, "state"), findings.counts["points"], findings.baseline_until
     if not findings.counts.get("status:ok"):
         return "No point could be analysed."
-    if not checked(findings):
-        return "No epoch follows the baseline yet, so nothing was checked for change."
     when = "in the record" if until is None else f"after {date(findings, until)}"
-    if alarms.empty:
+    sentences = []
+    if len(alarms := tested_alarms(findings)):
+        sentences.append(_raised(alarms, when, points))
+    elif changed := states.get("changed"):
+        sentences.append(f"{_share(changed, points)} began to drift in the baseline.")
+    if count := states.get("unconfirmed"):
+        sentences.append(f"The latest reading is far off at {_share(count, points).lower()}.")
+    if not _monitored(findings):
+        sentences.append("No epoch follows the baseline yet, so nothing was checked for change.")
+    elif count := sum(tally(findings, "not_checked_for").values()):
+        sentences.append(f"{_share(count, points)} could not be checked up to the last epoch.")
+    if states.get("unchanged") == points and not sentences:
         return f"No change was found {when}."
-    own, alarmed = alarms.loc[alarms["scope"] == "point", "point"], alarmed_count(findings)
-    places = []
-    if alarmed == 1:
+    if states.get("unchanged") and not (len(alarms) or states.get("changed")):
+        sentences.append(f"At the other {states['unchanged']:,}, no change was found {when}.")
+    return " ".join(sentences)
+
+
+def tested_alarms(findings: Findings) -> pd.DataFrame:
+    """Return the alarms without those inside a baseline."""
+    alarms, until = findings.alarms, findings.baseline_until
+    return alarms if until is None else alarms[alarms["detected"] > until]
+
+
+def _raised(alarms: pd.DataFrame, when: str, points: int) -> str:
+    own, places = alarms.loc[alarms["scope"] == "point", "point"], []
+    if own.nunique() == 1:
         places.append(f"at {_point(own.iloc[0])}")
-    elif alarmed:
-        places.append(f"at {'all' if alarmed == points else f'{alarmed:,} of'} {points:,} points")
+    elif len(own):
+        places.append(f"at {_share(own.nunique(), points).lower()}")
     if len(own) < len(alarms):
         places.append("in what the points share")
     verb = "was" if len(alarms) == 1 else "were"
     return f"{counted(len(alarms), 'alarm')} {verb} raised {when}, {' and '.join(places)}."
+
+
+def _share(count: int, points: int) -> str:
+    if points == 1:
+        return "The point"
+    return f"All {points:,} points" if count == points else f"{count:,} of {points:,} points"
+
+
+def doubts(findings: Findings) -> list[str]:
+    """Name the points that are unconfirmed or were not checked, with their dates, and the failed drivers."""
+    table, sentences = findings.doubtful, []
+    if count := tally(findings, "state").get("unconfirmed"):
+        names = _dated(findings, table[table["state"] == "unconfirmed"], count, "on")
+        sentences.append(f"Unconfirmed, with too few readings so far to be sure: {names}.")
+    for why, count in tally(findings, "not_checked_for").items():
+        if why != "no_later_epochs":
+            names = _dated(findings, table[table["not_checked_for"] == why], count, "last checked")
+            sentences.append(f"Not checked, for {UNCHECKED.get(why) or cause(why)}: {names}.")
+    return sentences + [printable(warning) for warning in findings.warnings]
+
+
+def _dated(findings: Findings, table: pd.DataFrame, count: int, lead: str) -> str:
+    names = [
+        _point(point) + ("" if pd.isna(last) else f" ({lead} {date(findings, last)})")
+        for point, last in table["checked_until"][:NAMED_POINTS].items()
+    ]
+    return ", ".join(names) + (f" and {count - len(names):,} more" if count > len(names) else "")
 
 
 def alarmed_count(findings: Findings) -> int:
@@ -122,17 +177,22 @@ def _point(point: Any) -> str:
 
 
 def size(findings: Findings, alarm: Any) -> str:
-    return amount(findings, alarm.size, "year" if alarm.kind == "drift" else "", signed=True)
+    return amount(findings, alarm.size, PER.get(alarm.kind, ""), signed=True)
 
 
 def change(findings: Findings, alarm: Any) -> str:
     """A row of the alarms table as a phrase."""
-    return f"a {alarm.kind} of {size(findings, alarm)} from about {date(findings, alarm.onset)}"
+    inside = findings.baseline_until is not None and alarm.detected <= findings.baseline_until
+    article, where = "an" if alarm.kind[0] in "ae" else "a", " inside the baseline" * inside
+    return (
+        f"{article} {alarm.kind} of {size(findings, alarm)}{where} from about {date(findings, alarm.onset)}"
+    )
 
 
 def changes(findings: Findings) -> list[str]:
-    """The best supported changes, a sentence each."""
-    alarms = findings.alarms
+    """Give the best supported changes a sentence each, with those inside a baseline last."""
+    tested = tested_alarms(findings)
+    alarms = pd.concat([tested, findings.alarms.drop(tested.index)])
     sentences = [
         f"{place(row)}: {change(findings, row)}, signalled {date(findings, row.detected)} "
         f"({evidence(row.q_value)} evidence)."
@@ -147,15 +207,19 @@ def chance(findings: Findings) -> list[str]:
     """The number of alarms beside the number that chance alone would raise."""
     if not checked(findings):
         return []
-    alarms, expected = findings.alarms, findings.expected_false_alarms
+    alarms, expected = tested_alarms(findings), findings.expected_false_alarms
+    earlier = len(findings.alarms) - len(alarms)
+    inside = f", beside {earlier:,} inside the baseline that the fit allows for" if earlier else ""
     text = (
-        f"Alarms found: {len(alarms):,}. False alarms to expect if nothing had changed: {number(expected)} "
+        f"Alarms found: {len(alarms):,}{inside}. False alarms to expect if nothing had changed: {number(expected)} "
         f"(at {percent(findings.false_alarm_rate)} per point and year)."
     )
     if expected >= 1 and 0 < len(alarms) <= expected + 2 * math.sqrt(expected):
         text += " Chance alone could raise this many, so judge each by its evidence."
     if len(alarms) > NAMED_CHANGES:
         text += f" The evidence is strong for {int((alarms['q_value'] <= STRONG).sum()):,} of the alarms."
+    if (moved := tally(findings, "state").get("changed", 0)) and (alarms["scope"] == "shared").any():
+        text += f" With those that a shared change has moved, {counted(moved, 'point')} changed."
     if findings.new_since is None:
         return [text]
     new = int((alarms["detected"] >= findings.new_since).sum())

@@ -9,7 +9,8 @@ import numpy as np
 
 from jaxnorm.core.arrays import Array, Arrays, Block
 from jaxnorm.normalizers.dae.network import Examples, reconstruct
-from jaxnorm.numerics.factors import OUTLYING, robust_scores
+from jaxnorm.normalizers.factors import robust_scores
+from jaxnorm.settings import SPIKE
 
 # Up to this many points each have a channel and a view of their own. More go in as principal scores.
 CHANNELS = 16
@@ -99,7 +100,7 @@ def views(front: Front, time: Array, reference: Block, leave_out: bool) -> Array
         shown = (jnp.arange(points) % count != number) | (not leave_out)
         mask = jnp.broadcast_to(reference.mask * shown, y.shape)
         common = robust_scores(y * mask, mask, loadings)[0] @ loadings.T
-        trust = jnp.clip(3 - jnp.abs(y - common) / (0.7 * OUTLYING), 0, 1) if leave_out else 1
+        trust = jnp.clip(3 - jnp.abs(y - common) / (0.7 * SPIKE), 0, 1) if leave_out else 1
         return ((common + mask * trust * (y - common)) * noise) @ front.encoder
 
     return jax.lax.map(view, jnp.arange(count))

@@ -1,0 +1,126 @@
+"""Unmeasured effects that the points share: their loadings, their scores, and the fast part of those."""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from jaxnorm.core.arrays import Array
+from jaxnorm.core.blocks import float64, to_numpy
+from jaxnorm.core.sampling import sampling_keys
+from jaxnorm.noise.bank import usual_interval
+from jaxnorm.noise.spikes import spikes_in
+from jaxnorm.normalizers.factors import learn_factors, robust_weights, weighted_scores
+from jaxnorm.settings import FAST_READINGS, SHARED_FROM_POINTS, SPIKE
+
+# The sample is split into this many groups, and each group's scores come from the others.
+GROUPS = 8
+# Keys that agree this closely belong to copies of one series.
+SAME_KEY = 1e-8
+
+
+class Scores(NamedTuple):
+    """The effects at every epoch, scaled so that a typical point's loading is the size of its noise."""
+
+    of_all: Array  # (epochs, effects)
+    of_others: Array  # (groups, epochs, effects) from all but one group
+    uncertainty: Array  # (groups, epochs, effects) their variance, beyond what is usual at the fitted epochs
+
+
+class Factors(NamedTuple):
+    """A factor model of the sample's residuals, whose points are in the order of their `keys`."""
+
+    keys: Array
+    noise: Array  # (points,)
+    loadings: Array  # (points, effects)
+
+    @classmethod
+    def learn(cls, keys: np.ndarray, residuals: np.ndarray) -> Self:
+        """Learn the loadings from clipped first differences, which steps and drifts hardly touch."""
+        residuals = residuals - spikes_in(residuals)
+        spread = np.nanstd(residuals, 0) + 1e-30
+        if len(keys) < SHARED_FROM_POINTS:
+            return cls(keys, spread, np.zeros((len(keys), 0)))
+        differences = residuals[1:] - pd.DataFrame(residuals).ffill().to_numpy()[:-1]
+        differences -= np.nanmedian(differences, 0)
+        # The mean of a normal variable's size is √(2/π) of its standard deviation.
+        size = np.nanmean(np.abs(differences), 0) * np.sqrt(np.pi / 2) + 1e-30
+        clipped, mask = np.nan_to_num(differences / size).clip(-SPIKE, SPIKE), 1.0 * np.isfinite(differences)
+        with float64():
+            noise, loadings = learn_factors(clipped, mask)
+        factors = cls(keys, noise * size, loadings * size[:, None])
+        if not loadings.shape[1]:
+            return factors._replace(noise=spread)
+        # The levels of the effects and of the noise have other sizes than their differences.
+        scores = factors.scores(residuals, np.arange(len(residuals)))
+        common = np.einsum("pek,pk->ep", scores.of_others[factors.groups], factors.loadings / factors.sizes)
+        loadings = factors.loadings * scores.of_all.std(0) / factors.sizes
+        return cls(keys, np.nanstd(residuals - common, 0) + 1e-3 * spread, loadings)
+
+    @property
+    def groups(self) -> np.ndarray:
+        """The group of each of the sampled points."""
+        return np.arange(len(self.keys)) % (GROUPS if self.loadings.shape[1] else 1)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The root mean square of each effect's loadings, in units of the points' noise."""
+        return np.sqrt(np.mean((self.loadings / self.noise[:, None]) ** 2, axis=0)) + 1e-30
+
+    def group_of(self, fitted: np.ndarray) -> np.ndarray:
+        """Find the group of any points, so that none is predicted from itself or from a copy of itself."""
+        if not self.loadings.shape[1]:
+            return np.zeros(fitted.shape[1], int)
+        keys = sampling_keys(fitted, 0)
+        place = np.searchsorted(self.keys, keys - SAME_KEY).clip(max=len(self.keys) - 1)
+        return np.where(np.abs(self.keys[place] - keys) < SAME_KEY, self.groups[place], 0)
+
+    def scores(self, residuals: np.ndarray, fitted: np.ndarray) -> Scores:
+        """Estimate the effects from the sample's (epochs, points) residuals."""
+        if not self.loadings.shape[1]:
+            return Scores(np.zeros((len(residuals), 0)), *np.zeros((2, 1, len(residuals), 0)))
+        heard = self.groups != np.arange(-1, self.groups.max() + 1)[:, None]
+        with float64():
+            scores, variance = to_numpy(
+                _scores(residuals / self.noise, self.loadings / self.noise[:, None], heard)
+            )
+        uncertainty = (variance - variance[:, fitted].mean(1, keepdims=True)).clip(0) * self.sizes**2
+        return Scores(scores[0] * self.sizes, scores[1:] * self.sizes, uncertainty[1:])
+
+
+def distinct(fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions and the keys of the points that vary and are no copies, in the order of the keys."""
+    keys = sampling_keys(fitted, 0)
+    order = np.argsort(keys, kind="stable")[: np.isfinite(keys).sum()]
+    order = order[np.diff(keys[order], prepend=-1) > SAME_KEY]
+    return order, keys[order]
+
+
+def fast_part(time: np.ndarray, values: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """Return (epochs, series) values less their running mean, so that no lasting movement is in them.
+
+    The window shrinks toward either end of the record, where a change could not yet be told from noise.
+    """
+    seen = np.isfinite(values)
+    ends = time[seen.any(1)][[0, -1]] if seen.any() else time[[0, -1]]
+    reach = np.minimum(
+        np.minimum(time - ends[0], ends[1] - time).clip(0), FAST_READINGS * usual_interval(time[fitted])
+    )
+    slack = 1e-3 * usual_interval(time[fitted])
+    first, last = np.searchsorted(time, time - reach - slack), np.searchsorted(time, time + reach + slack)
+    sums, counts = (np.cumsum(np.pad(array, ((1, 0), (0, 0))), 0) for array in (np.nan_to_num(values), seen))
+    return values - (sums[last] - sums[first]) / np.maximum(counts[last] - counts[first], 1)
+
+
+@jax.jit
+def _scores(residuals: Array, loadings: Array, heard: Array) -> tuple[Array, Array]:
+    y = jnp.nan_to_num(residuals)
+    weights = robust_weights(y, 1.0 * jnp.isfinite(residuals), loadings)
+
+    def estimate(points: Array) -> tuple[Array, Array]:
+        scores, covariance = weighted_scores(y, weights * points, loadings)
+        return scores, jnp.diagonal(covariance)
+
+    return jax.lax.map(estimate, heard)

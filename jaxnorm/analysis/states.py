@@ -1,0 +1,88 @@
+"""Say of each point whether it changed, and otherwise whether anyone can know."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxnorm.core.status import Status
+from jaxnorm.settings import CONFIRMING_READINGS
+
+
+class State(IntEnum):
+    """The first of these that holds is a point's state, and the first that any point has is the result's."""
+
+    CHANGED = 0
+    UNCONFIRMED = 1
+    NOT_CHECKED = 2
+    UNCHANGED = 3
+
+
+STATES = [state.name.lower() for state in State]
+# Why a point was not checked, beside the names of the statuses.
+CAUSES = [
+    "",
+    *(status.name.lower() for status in Status if status),
+    "no_later_epochs",
+    "no_drivers",
+    "stuck",
+    "no_readings",
+]
+
+
+class Coverage(NamedTuple):
+    """How far each point was checked."""
+
+    until: np.ndarray  # the number of its last judged epoch, or -1
+    cause: pd.Categorical  # why it was not checked to the end; empty if it was
+    years: np.ndarray  # for which it was under test
+
+    @classmethod
+    def of(
+        cls,
+        time: np.ndarray,
+        values: np.ndarray,
+        usable: np.ndarray,
+        blind: np.ndarray,
+        status: np.ndarray,
+        tested: np.ndarray,
+    ) -> "Coverage":
+        """Compare the judged readings with the record, whose epochs are under test from `tested` on.
+
+        A point is overdue once it has missed as many of its usual readings as would confirm a change.
+        """
+        judged = np.isfinite(usable) & ~blind[:, None] & (status == Status.OK)
+        until, given, sound = _last(judged), _last(np.isfinite(values)), _last(np.isfinite(usable))
+        start = np.maximum(judged.argmax(0), tested - 1)
+        interval = (time[until] - time[judged.argmax(0)]) / np.maximum(judged.sum(0) - 1, 1)
+        end = time[-1]
+
+        def overdue(last: np.ndarray) -> np.ndarray:
+            return (last < tested) | (end - time[last] > (CONFIRMING_READINGS + 0.5) * interval)
+
+        causes = [
+            status > 0,
+            tested >= len(time),
+            ~overdue(until),
+            overdue(given),
+            blind[given],
+            sound < given,
+        ]
+        codes = [
+            status,
+            CAUSES.index("no_later_epochs"),
+            0,
+            *map(CAUSES.index, ("no_readings", "no_drivers", "stuck")),
+        ]
+        cause = pd.Categorical.from_codes(np.select(causes, codes, CAUSES.index("no_drivers")), CAUSES)
+        return cls(until, cause, np.where(until >= tested, time[until] - time[np.minimum(start, until)], 0))
+
+    def states(self, changed: np.ndarray, unconfirmed: np.ndarray) -> pd.Categorical:
+        """Return each point's state."""
+        codes = np.select([changed, unconfirmed, self.cause != ""], list(State)[:3], State.UNCHANGED)
+        return pd.Categorical.from_codes(codes, STATES)
+
+
+def _last(marks: np.ndarray) -> np.ndarray:
+    return np.where(marks.any(0), len(marks) - 1 - marks[::-1].argmax(0), -1)

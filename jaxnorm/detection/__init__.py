@@ -1,0 +1,1 @@
+"""One test for lasting changes, its limits, and the description of what it finds."""

@@ -1,0 +1,123 @@
+"""The limits of the test: what theory gives, raised as far as a backtest of the baseline shows a need."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import digamma
+
+from jaxnorm.core.arrays import Array
+from jaxnorm.core.blocks import take_points
+from jaxnorm.detection.search import Explanation, Readings
+from jaxnorm.detection.sequential import Doubts, watch
+from jaxnorm.noise.changes import Shape
+from jaxnorm.noise.regression import Posterior
+from jaxnorm.settings import (
+    BACKTEST_PEAKS,
+    BACKTEST_TAIL,
+    BEYOND_RANGE,
+    BURSTINESS_WEIGHT,
+    CONFIRMING_READINGS,
+    FAR,
+    FEWEST_READINGS,
+    GROSS,
+    LEVEL_READINGS,
+    MARGIN_PER_BURSTINESS,
+    REAL_BURSTINESS,
+    REFERENCE_RATE,
+)
+
+# A backtest is cut into stretches of at least this many readings, each of which gives one peak.
+STRETCH = 25
+
+
+class Limits(NamedTuple):
+    """On noise that follows the model, the statistic passes h at about one reading in exp(h)."""
+
+    margin: float  # this noise passes `margin` x h that often
+    burstiness: float = 0.0  # one over the degrees of freedom of its level in a short window
+    reversion: float = 0.0  # how far a point's log variance later returns to the typical one
+    quietest: float = 0.0  # the range of log variances over which that was seen
+    noisiest: float = 0.0
+
+    @classmethod
+    def learn(cls, readings: Readings, gross: Explanation, cut: int) -> Self:
+        """Fit the baseline's readings up to the epoch `cut`, and see how the statistic behaves after it."""
+        changes = gross.changes
+        fit, count = readings.fit(changes), np.isfinite(readings.values).sum(0)
+        burstiness = _burstiness(readings.onsets(fit.posterior, changes).unevenness, count)
+        limits = cls(1 + MARGIN_PER_BURSTINESS * burstiness, burstiness)
+        before = np.isfinite(readings.values[:cut]).sum(0)
+        # A point that moved for good in the later part says nothing about the noise there.
+        moved = np.abs(np.diff(gross.total(readings.regressors.time)[[cut - 1, -1]], axis=0)[0])
+        before *= moved <= FAR * np.sqrt(fit.posterior.noise.sum(0))
+        if not len(
+            able := np.flatnonzero((before >= FEWEST_READINGS) & (count - before >= CONFIRMING_READINGS))
+        ):
+            return limits
+        readings, changes = readings.take(able), take_points(changes, able)
+        changes = changes._replace(
+            shape=np.where(changes.onset < cut - CONFIRMING_READINGS, changes.shape, Shape.NONE)
+        )
+        earlier, start = readings.until(cut).fit(changes).posterior, np.full(len(able), cut)
+        doubts = limits.doubts(earlier, np.zeros(readings.values.shape), np.zeros(len(able)))
+        limits = limits._with_reversion(earlier, watch(readings, earlier, start, doubts).level)
+        return limits._with_margin(watch(readings, limits.reverted(earlier), start, doubts).statistic)
+
+    def at(self, chance: Array) -> np.ndarray:
+        """Return the limit that a healthy series passes with this chance at each reading."""
+        return self.margin * np.maximum(-np.log(chance), 1)
+
+    def p_values(self, evidence: Array, readings: Array) -> np.ndarray:
+        """Return the chance that a healthy series gives this much evidence within so many readings."""
+        return -np.expm1(-readings * np.exp(-np.maximum(evidence, 0) / self.margin))
+
+    def doubts(self, posterior: Posterior, missing: np.ndarray, unseen: np.ndarray) -> Doubts:
+        """Join the noise's burstiness with the uncertainty of its size.
+
+        `unseen` is the variance of the readings about their trend, times the share of a year that they lack.
+        """
+        freedom = 2 + 1 / (self.burstiness + 1 / posterior.degrees_of_freedom)
+        return Doubts(freedom, missing, BEYOND_RANGE**2 * unseen)
+
+    def reverted(self, posterior: Posterior) -> Posterior:
+        """Expect a quiet point to get noisier, and a noisy one quieter, as far as the backtest saw that."""
+        level = np.log(posterior.noise.sum(0)).clip(self.quietest, self.noisiest)
+        factor = np.exp(self.reversion * ((self.quietest + self.noisiest) / 2 - level))
+        return posterior._replace(noise=posterior.noise * factor, covariance=posterior.covariance * factor)
+
+    def _with_reversion(self, earlier: Posterior, level: np.ndarray) -> Self:
+        before, later = np.log(earlier.noise.sum(0)), np.log(level.clip(1e-2, 1e2))
+        quietest, noisiest = np.quantile(before, [0.02, 0.98])
+        spread = np.sum((before - before.mean()) ** 2) + 1e-30
+        slope, error = -(before - before.mean()) @ later / spread, np.sqrt(later.var() / spread)
+        reversion = float(np.clip(slope - error, 0, 1)) * (len(level) >= FEWEST_READINGS)
+        return self._replace(reversion=reversion, quietest=float(quietest), noisiest=float(noisiest))
+
+    def _with_margin(self, statistic: np.ndarray) -> Self:
+        statistic = statistic[np.isfinite(statistic).any(1)]
+        stretches = np.array_split(statistic, np.clip(len(statistic) // STRETCH, 1, 10))
+        peaks = np.concatenate([np.fmax.reduce(stretch, axis=0) for stretch in stretches])
+        length = np.isfinite(statistic).sum() / np.isfinite(peaks).sum()
+        # Peaks far beyond any limit are changes, and say nothing about the noise.
+        peaks = peaks[(peaks > -1e8) & (peaks < GROSS * self.at(REFERENCE_RATE / length))]
+        if not len(peaks):
+            return self
+        share = np.clip(BACKTEST_PEAKS / len(peaks), REFERENCE_RATE, BACKTEST_TAIL)
+        seen = np.quantile(peaks, 1 - share) / np.log(length / -np.log1p(-share))
+        weight = share * len(peaks) / (share * len(peaks) + 1)
+        return self._replace(margin=max(float(weight * seen + (1 - weight) * self.margin), 1))
+
+
+def hazard(rate: float) -> float:
+    """Return the alarms a year at which the chance of at least one is `rate`."""
+    return float(-np.log1p(-rate))
+
+
+def _burstiness(unevenness: np.ndarray, readings: np.ndarray) -> float:
+    """Compare the points' `Onsets.unevenness` with that of steady, normal noise."""
+    blocks = np.maximum(readings // LEVEL_READINGS - 1, 0)
+    steady = (digamma(LEVEL_READINGS / 2) - np.log(LEVEL_READINGS / 2)) * blocks / (blocks + 1)
+    excess = np.minimum(steady - unevenness, 0.5)
+    return max(
+        float((blocks @ excess + BURSTINESS_WEIGHT * REAL_BURSTINESS) / (blocks.sum() + BURSTINESS_WEIGHT)), 0
+    )

@@ -1,0 +1,107 @@
+"""Where a step, a drift or an acceleration would best explain what a fit leaves, looking back on a record."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnorm.core.arrays import Array
+from jaxnorm.core.linalg import invert
+from jaxnorm.noise.bank import Bank
+from jaxnorm.noise.changes import Changes
+from jaxnorm.noise.filter import gains, signatures, whiten
+from jaxnorm.noise.patterns import Pattern, Regressors, map_patterns
+from jaxnorm.noise.regression import cleaned, with_room
+from jaxnorm.settings import CONFIRMING_READINGS, LEVEL_READINGS
+
+
+class Question(NamedTuple):
+    """What to assume at each point, and where to look."""
+
+    changes: Changes  # those that are in the fit already
+    setting: Array  # of the noise
+    variance: Array
+    first: Array  # the earliest epoch that may be an onset
+    last: Array
+    limit: Array  # the log likelihood ratio at which a change stands out
+
+
+class Onsets(NamedTuple):
+    """For each shape of a further change, as (3, points) arrays."""
+
+    onset: Array  # the likeliest
+    peak: Array  # its log likelihood ratio
+    total: Array  # the logarithm of those ratios' sum over all onsets
+    clear_by: Array  # (changes, points) the epoch by which each known change stands out from the noise
+    unevenness: Array  # (points,) the mean log of the noise's level in blocks, less the log of its mean
+
+
+def likeliest_onsets(
+    bank: Bank, regressors: Regressors, values: np.ndarray, group: np.ndarray, question: Question
+) -> Onsets:
+    """Try every onset at once, with the smoother."""
+    return map_patterns(
+        lambda time, patterns, own: _onsets(bank, regressors.precision, time, patterns, own),
+        regressors,
+        values,
+        group,
+        question._replace(changes=with_room(question.changes)),
+        question.setting,
+        may_be_wide=len(question.changes.shape) <= 2,
+    )
+
+
+@jax.jit
+def _onsets(bank: Bank, precision: Array, time: Array, patterns: Pattern, question: Question) -> Onsets:
+    return jax.vmap(lambda *own: _pattern_onsets(bank, precision, time, *own))(patterns, question)
+
+
+def _pattern_onsets(
+    bank: Bank, precision: Array, time: Array, pattern: Pattern, question: Question
+) -> Onsets:
+    data = cleaned(precision, time, pattern, question.changes)
+    (readings, columns, points), size, at = data.columns.shape, len(precision), time[pattern.epochs]
+    filtering = gains(bank.memories, bank.variances[:, question.setting[:1]], at, data.live)[0]
+    both = jnp.concatenate([pattern.terms, data.columns.reshape(readings, -1)], axis=1)
+    white = whiten(filtering, both, jnp.zeros((len(bank.memories), 1, both.shape[1])))[1][:, 0]
+    terms, own = white[:, :size], white[:, size:]
+    inverse = invert(terms.T @ terms + jnp.diag(precision))
+    left = own - terms @ (inverse @ (terms.T @ own))
+    products, information = signatures(filtering, at, jnp.concatenate([terms, left], axis=1))
+    left, own = (array.reshape(data.columns.shape) for array in (left, own))
+
+    # What the regressors and the known changes could explain of a signature is no evidence for it.
+    with_terms, with_own = products[..., :size], products[..., size:].reshape(readings, 3, columns, points)
+    gram = (left[:, :, None] * own[:, None]).sum(0)
+    unused = jnp.eye(columns - 1)[..., None] * (
+        (question.changes.shape < 0) + 1e-10 * (own[:, 1:] ** 2).sum(0) + 1e-30
+    )
+    known = invert(gram[1:, 1:] + unused)
+    sizes = (known * gram[0, 1:]).sum(1)
+    score = with_own[:, :, 0] - (with_own[:, :, 1:] * sizes).sum(2)
+    spare = (information - ((with_terms @ inverse) * with_terms).sum(2))[..., None]
+    spare = spare - ((with_own[:, :, 1:, None] * known).sum(2) * with_own[:, :, 1:]).sum(2)
+
+    row, epoch = jnp.arange(readings)[:, None, None], pattern.epochs[:, None, None]
+    allowed = (row >= CONFIRMING_READINGS * np.array([1, 1, 0])[:, None]) & (epoch >= question.first)
+    allowed &= (row < pattern.count - CONFIRMING_READINGS + np.array([1, 0, 0])[:, None]) & (
+        epoch <= question.last
+    )
+    allowed &= spare > 1e-8 * information[..., None]
+    ratio = jnp.where(allowed, score**2 / (2 * question.variance * spare), -1e9)
+    peak = ratio.max(0)
+    onset = jnp.where(ratio == peak, epoch, len(time)).min(0)
+
+    residuals = left[:, 0] - (left[:, 1:] * sizes).sum(1)
+    levels = (residuals**2).reshape(-1, LEVEL_READINGS, points).mean(1) + 1e-3 * question.variance
+    whole = (jnp.arange(len(levels)) < pattern.count // LEVEL_READINGS)[:, None] / jnp.maximum(
+        pattern.count // LEVEL_READINGS, 1
+    )
+    unevenness = (whole * jnp.log(levels)).sum(0) - jnp.log((whole * levels).sum(0) + 1e-300)
+    gathered = jnp.cumsum((own[:, 1:] * sizes) ** 2, axis=0) / (2 * question.variance)
+    confirmed = (epoch < question.changes.onset).sum(0) + CONFIRMING_READINGS - 1
+    clear = jnp.minimum(jnp.maximum((gathered < question.limit).sum(0), confirmed), pattern.count - 1)
+    return Onsets(
+        onset, peak, peak + jnp.log(jnp.exp(ratio - peak).sum(0)), pattern.epochs[clear], unevenness
+    )

@@ -1,0 +1,201 @@
+"""Test each new reading as it arrives, with a Kalman filter that starts from the baseline's posterior.
+
+A change leaves a known signature in the filter's innovations (Willsky and Jones's generalized likelihood
+ratio). The statistic is that ratio summed over onsets, as Shiryaev and Roberts do.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnorm.core.arrays import Array
+from jaxnorm.core.blocks import map_blocks
+from jaxnorm.detection.search import Readings
+from jaxnorm.detection.statistic import bound, log_likelihood_ratio, plain_log_weight
+from jaxnorm.noise.bank import usual_interval
+from jaxnorm.noise.changes import Shape
+from jaxnorm.noise.patterns import NARROW, WIDE, padded_length
+from jaxnorm.noise.regression import Posterior
+from jaxnorm.noise.spikes import NEIGHBOURS, departures, excess
+from jaxnorm.settings import CONFIRMING_READINGS, PROMISE_READINGS, SEASON_MEMORY, SIMPLER
+
+# Every one of the latest onsets is tried. Older ones are kept in rings, each four times as sparse as the last.
+LATEST, RING = 12, 8
+
+
+class Doubts(NamedTuple):
+    """What the fitted epochs could not tell about the later ones, for each point."""
+
+    freedom: Array  # the degrees of freedom of the noise's level in a short window
+    missing: Array  # (epochs, points) variance where a driver or a shared effect is missing
+    unseen: Array  # the variance that seasons outside the fitted epochs may add
+
+
+class Watch(NamedTuple):
+    """What the filter made of the epochs after the fitted ones."""
+
+    statistic: Array  # (epochs, points) the log Bayes factor of a change so far; NaN without a reading
+    information: Array  # the precision with which a step is measured in the promised readings
+    latest: Array  # the last reading's innovation, in standard deviations
+    memory: Array  # the share of the noise's variance that earlier readings predict
+    level: Array  # the mean square of the innovations' influence
+
+
+class Slots(NamedTuple):
+    """The onsets that are kept, as columns. Each slot starts again at every `period`-th reading."""
+
+    shape: np.ndarray
+    period: np.ndarray
+    phase: np.ndarray
+    youngest: np.ndarray  # the least number of readings at which it counts
+    log_weight: np.ndarray
+
+    @classmethod
+    def reaching(cls, length: int) -> "Slots":
+        """Keep onsets up to `length` readings back."""
+        rows = [(Shape.STEP, LATEST, phase, CONFIRMING_READINGS, 0.0) for phase in range(LATEST)]
+        ring, reach = 1, LATEST
+        while reach < length:
+            # A slot stands for all onsets in its stride. The rings' shares of the false alarms fall off.
+            stride, ring = 4**ring, ring + 1
+            period, weight = RING * stride, np.log(stride / ring)
+            for phase in range(0, period, stride):
+                rows.append((Shape.STEP, period, phase, reach + 1, weight))
+                rows.append(
+                    (Shape.DRIFT, period, phase, reach + 1 if ring > 2 else LATEST // 2, weight - SIMPLER)
+                )
+            reach = period
+        return cls(*(np.array(column)[:, None] for column in zip(*rows, strict=True)))
+
+
+def watch(readings: Readings, posterior: Posterior, start: np.ndarray, doubts: Doubts) -> Watch:
+    """Follow each point's readings from its epoch `start` on, given the posterior of those before."""
+    (time, terms, _), (epochs, points) = readings.regressors, readings.values.shape
+    seen = np.isfinite(readings.values)
+    interval, most = (
+        usual_interval(time[seen.any(1)]),
+        (seen & (np.arange(epochs)[:, None] >= start)).sum(0).max(),
+    )
+    length = padded_length(most) if most > LATEST else LATEST
+    number = np.arange(-NEIGHBOURS, length)[:, None]
+
+    def run(block: tuple[np.ndarray, np.ndarray, np.ndarray, Posterior, Doubts]) -> Watch:
+        values, group, start, fit, doubts = block
+        observed = ~np.isnan(values)
+        before = (observed & (np.arange(epochs)[:, None] < start)).sum(0)
+        count = observed.sum(0) - before
+        # The last fitted readings lead, to judge the first new ones' spikes. A point with too few new
+        # readings gets empty ones at the usual interval, under its latest conditions.
+        order = np.argsort(~observed, axis=0, kind="stable")
+        rows = np.take_along_axis(order, (before + np.minimum(number, count - 1)).clip(0), 0)
+        at = time[rows] + (number - count + 1).clip(0) * interval
+        values, missing = (np.take_along_axis(array, rows, 0) for array in (values, doubts.missing))
+        regressors = terms[group, rows].transpose(0, 2, 1)
+        outcome = _watch(
+            readings.bank.memories, regressors, at, values, count, fit, doubts._replace(missing=missing)
+        )
+        statistic = np.full((epochs + 1, len(count)), np.nan)
+        np.put_along_axis(
+            statistic, np.where(number < count, rows, epochs)[NEIGHBOURS:], np.asarray(outcome.statistic), 0
+        )
+        return outcome._replace(statistic=statistic[:epochs])
+
+    arrays = readings.values, readings.group, start, posterior._replace(likelihood=None), doubts
+    return map_blocks(run, arrays, NARROW if points < 4 * WIDE or length > 4096 else WIDE)
+
+
+class _Filter(NamedTuple):
+    """The filter runs twice, with bounded and with plain innovations. The two share their gains."""
+
+    mean: Array  # (2, state, points) of the error of the baseline's fit, and of the correlated noise
+    covariance: Array
+    absorbed: Array  # (state, slots, points) what the filter has taken up of a unit change
+    onset: Array  # (slots, points)
+    score: Array  # (2, slots, points) the sum of signature x innovation
+    information: Array  # the sum of the squared signature
+    squares: Array  # (2, slots, points) the sum of the squared innovations
+
+
+@jax.jit
+def _watch(
+    memories: Array, terms: Array, time: Array, values: Array, count: Array, fit: Posterior, doubts: Doubts
+) -> Watch:
+    (size, points), number = terms.shape[1:], jnp.arange(len(time) - NEIGHBOURS)
+    terms, line = terms.at[:, 1].set(time), jnp.stack([jnp.ones_like(time), time, time**2 / 2], axis=1)
+    residuals = values - (jnp.concatenate([terms, line], axis=1) * fit.mean[: size + 3]).sum(1)
+    spikes = excess(departures(residuals, count + NEIGHBOURS), jnp.sqrt(fit.jitter**2 + doubts.missing))
+
+    # The level and the trend of the baseline's changes join the first two terms. Their places go to two slow
+    # errors of unit variance: one for what is missing, and one, which starts at zero, for unseen seasons.
+    def folded(state: Array) -> Array:
+        return state.at[:2].add(state[size : size + 2]).at[size : size + 2].set(0)
+
+    covariance = folded(folded(fit.covariance).swapaxes(0, 1)).at[size, size].set(1)
+    rates = jnp.concatenate(
+        [jnp.zeros(size), jnp.array([1 / memories[2], 1 / SEASON_MEMORY, 0]), 1 / memories]
+    )[:, None]
+    stationary = jnp.concatenate([jnp.zeros((size + 3, points)).at[size : size + 2].set(1), fit.noise[1:]])
+    slow = jnp.sqrt(jnp.stack(jnp.broadcast_arrays(doubts.missing, doubts.unseen), axis=1))
+    loadings = jnp.concatenate(
+        [terms, slow, line[:, 2:], jnp.ones((len(time), len(memories), points))], axis=1
+    )
+    slots = Slots.reaching(len(number))
+    most = bound(doubts.freedom) * np.array([[1], [np.inf]])
+
+    def advance(past: _Filter, reading: tuple[Array, ...]) -> tuple[_Filter, tuple[Array, ...]]:
+        number, loading, now, elapsed, residual, spike, missing = reading
+        decay = jnp.exp(-elapsed * rates)
+        mean, renewed = past.mean * decay, jnp.eye(len(rates))[..., None] * stationary * (1 - decay**2)
+        covariance = past.covariance * decay[:, None] * decay + renewed
+        cross = (covariance * loading[:, None]).sum(0)
+        weight = jax.lax.rsqrt((cross * loading).sum(0) + fit.noise[0] + missing)
+        gain, measured = cross * weight, (residual - (mean * loading).sum(1)) * weight * (number < count)
+        heard = (measured - spike * weight).clip(-most, most)[:, None]
+        memory = 1 - jnp.minimum(1 / (weight**2 * fit.noise.sum(0)), 1)
+
+        age = (number - slots.phase) % slots.period + 1
+        kept = age > 1
+        onset, absorbed = jnp.where(kept, past.onset, now - elapsed), past.absorbed * decay[:, None] * kept
+        change = jnp.where(slots.shape == Shape.STEP, 1.0, now - onset)
+        signature = (change - (absorbed * loading[:, None]).sum(0)) * weight
+        present = _Filter(
+            mean + gain * heard,
+            covariance - gain[:, None] * gain,
+            absorbed + gain[:, None] * signature,
+            onset,
+            past.score * kept + signature * heard,
+            past.information * kept + signature**2,
+            past.squares * kept + heard**2,
+        )
+        ratio = log_likelihood_ratio(
+            present.score**2 / present.information, present.squares, age, doubts.freedom
+        )
+        ratio = jnp.where((age >= slots.youngest) & (number >= slots.phase), ratio + slots.log_weight, -1e9)
+        promised = (present.information * ((age == PROMISE_READINGS) & (slots.period == LATEST))).sum(0)
+        return present, (
+            jax.nn.logsumexp(ratio.at[1].add(plain_log_weight(memory)), axis=(0, 1)),
+            promised,
+            measured[0],
+            heard[0, 0],
+            memory,
+        )
+
+    zero = jnp.zeros((len(slots.shape), points))
+    mean, twice = jnp.stack([fit.mean.at[: size + 3].set(0)] * 2), jnp.stack([zero] * 2)
+    start = _Filter(mean, covariance, jnp.zeros((len(rates), *zero.shape)), zero, twice, zero, twice)
+    series = loadings, time, jnp.diff(time, axis=0, prepend=time[:1]), residuals, spikes, doubts.missing
+    statistic, promised, measured, heard, memory = jax.lax.scan(
+        advance, start, (number, *(a[NEIGHBOURS:] for a in series))
+    )[1]
+    counted = (number[:, None] >= PROMISE_READINGS - 1) & (
+        number[:, None] < jnp.maximum(count, PROMISE_READINGS)
+    )
+    return Watch(
+        statistic=statistic,
+        information=counted.sum(0) / jnp.where(counted, 1 / promised, 0).sum(0),
+        latest=(measured * (number[:, None] == count - 1)).sum(0),
+        memory=(memory * counted).sum(0) / counted.sum(0),
+        level=(heard**2).sum(0) / jnp.maximum(count, 1),
+    )

@@ -1,0 +1,68 @@
+"""Noise as white plus exponentially correlated components, in elapsed time, from a small bank of settings."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from jaxnorm.core.arrays import Array
+from jaxnorm.settings import SHARED_FROM_POINTS, SPIKE
+
+MEMORIES = 4
+# The weights of the bank have settled after this many steps of expectation maximization.
+POOLING_STEPS = 30
+
+
+class Bank(NamedTuple):
+    """The settings that a point's noise is averaged over, and what points have in common.
+
+    The covariance of two readings `lag` years apart is s² (v₀ [lag = 0] + Σ vₘ exp(-lag / memoryₘ)). Every
+    setting has a mean squared difference of 2 s² between neighbouring readings, so s means the same in all.
+    """
+
+    memories: Array  # (MEMORIES,) in years
+    variances: Array  # (1 + MEMORIES, settings)
+    log_weights: Array  # (settings,)
+    typical: Array  # the mean of log s² over the points
+    spread: Array  # its variance between points; infinite where they say nothing about each other
+
+    @classmethod
+    def of(cls, time: np.ndarray) -> Self:
+        """Make a bank whose memories run from the usual interval of these epochs to their whole span."""
+        interval = usual_interval(time)
+        lengths = np.geomspace(1, max(np.ptp(time) / interval, 2), MEMORIES)
+        # Each memory alone, and power laws between white noise and a random walk. The flat one is 1/f noise.
+        spectra = [*np.eye(MEMORIES), *(lengths**power for power in (-0.5, 0, 0.5))]
+        columns = [np.eye(1 + MEMORIES)[0]]
+        for spectrum, count in zip(spectra, (3, 5, 6, 7, 3, 4, 5), strict=True):
+            # From hardly visible beside the white noise, up to hiding it even between neighbouring readings.
+            faint, dominant = 0.5 / (spectrum @ lengths**0.5), 10 / (spectrum @ lengths**-1)
+            columns += [np.append(1, size * spectrum) for size in np.geomspace(faint, dominant, count)]
+        variances = np.stack(columns, axis=1)
+        variances /= np.append(1, -np.expm1(-1 / lengths)) @ variances
+        log_weights = np.full(len(columns), -np.log(len(columns)))
+        return cls(lengths * interval, variances, log_weights, np.zeros(()), np.full((), np.inf))
+
+    def pooled(self, likelihood: np.ndarray, variance: np.ndarray, readings: np.ndarray) -> Self:
+        """Learn how common each setting is, and how alike the sizes are, from a sample of points.
+
+        Args:
+            likelihood: (settings, points) log likelihoods.
+            variance: Each point's own estimate of s².
+            readings: How many readings that rests on.
+        """
+        points, even = len(variance), np.full(len(likelihood), 1 / len(likelihood))
+        relative, weights = np.exp(likelihood - likelihood.max(0)), even
+        for _ in range(POOLING_STEPS):
+            # A point is judged by the others, so a lone one cannot convince itself.
+            counts = weights * (relative @ (1 / (weights @ relative))) * (points - 1) / points
+            weights = (counts + even) / points
+        logs, error = np.log(variance), np.mean(2 / readings)
+        # The spread is never taken as less than its own uncertainty.
+        spread = max(logs.var() - error, 0) + SPIKE * error * (2 / points) ** 0.5
+        spread = spread if points >= SHARED_FROM_POINTS else np.inf
+        return self._replace(log_weights=np.log(weights), typical=logs.mean(), spread=np.array(spread))
+
+
+def usual_interval(time: np.ndarray) -> float:
+    """Return the median time between neighbouring epochs."""
+    return float(np.median(np.diff(time)))

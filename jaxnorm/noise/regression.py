@@ -1,0 +1,215 @@
+"""Bayesian regression with changes, averaged over the bank of noise settings.
+
+    y = X b + Σ size x change + noise,    b ~ N(0, s² / precision)
+
+For each setting the filter whitens y and X, and b, the sizes and s² are integrated out in closed form.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnorm.core.arrays import Array
+from jaxnorm.core.linalg import sweep
+from jaxnorm.noise.bank import Bank
+from jaxnorm.noise.changes import Changes
+from jaxnorm.noise.filter import gains, whiten
+from jaxnorm.noise.patterns import CHUNK, WIDE, Pattern, Regressors, map_patterns
+from jaxnorm.noise.spikes import departures, excess, jitter
+from jaxnorm.settings import SPIKE
+
+# The precision of a coefficient about which nothing is known beforehand.
+FLAT = 1e-12
+
+
+class Posterior(NamedTuple):
+    """What some points' readings say, with points on the last axis and in the points' own units.
+
+    The state is the regressors' coefficients, then the coefficients of 1, t and t²/2 with which the changes
+    continue, then the noise's correlated components at the last reading.
+    """
+
+    likelihood: Array  # (settings, points) the logarithm, with all else integrated out
+    evidence: Array  # the logarithm of its mean over the bank
+    mean: Array  # (state, points)
+    covariance: Array  # (state, state, points)
+    noise: Array  # (1 + memories, points) the variance of each component
+    variance: Array  # s²
+    own_variance: Array  # s² from the point's own readings alone
+    degrees_of_freedom: Array  # of the estimates
+    setting: Array  # the likeliest
+    jitter: Array  # the scale on which spikes are judged
+    latest: Array  # how far the last reading is from the median of its neighbours
+
+
+class Sizes(NamedTuple):
+    """The changes' (changes, points) sizes, and their standard errors."""
+
+    size: Array
+    error: Array
+
+
+def regress(
+    bank: Bank, regressors: Regressors, values: np.ndarray, group: np.ndarray, changes: Changes
+) -> tuple[Posterior, Sizes]:
+    """Fit (epochs, points) values, which are NaN at the epochs to leave out."""
+    places = len(changes.shape)
+    posterior, sizes = map_patterns(
+        lambda time, patterns, own: _regress(bank, regressors.precision, time, patterns, own),
+        regressors,
+        values,
+        group,
+        with_room(changes),
+        may_be_wide=places <= 2,
+    )
+    return posterior, Sizes(*(array[:places] for array in sizes))
+
+
+def with_room(changes: Changes) -> Changes:
+    """Add unused places up to 2, 8 or 32, so that few shapes are compiled."""
+    places, points = changes.shape.shape
+    room = 0 if places == 0 and points >= 4 * WIDE else 2 << ((max(places, 2) - 1).bit_length() & ~1)
+    spare = Changes.none(points, room - places)
+    return Changes(*(np.concatenate(pair) for pair in zip(changes, spare, strict=True)))
+
+
+class Cleaned(NamedTuple):
+    """A pattern's readings less their mean, with spikes pulled in."""
+
+    live: Array
+    columns: Array  # (readings, 1 + changes, points) the values, then the changes' terms
+    center: Array
+    jitter: Array
+    latest: Array
+
+
+def cleaned(precision: Array, time: Array, pattern: Pattern, changes: Changes) -> Cleaned:
+    """Judge spikes on the residuals of a plain least-squares fit, where the weather does not hide them."""
+    live = (jnp.arange(len(pattern.epochs)) < pattern.count)[:, None] * 1.0
+    terms, center = pattern.terms * live, (pattern.values * live).sum(0) / jnp.maximum(pattern.count, 1)
+    values = (pattern.values - center) * live
+    hat = sweep(terms.T @ terms + jnp.diag(precision))[0] @ terms.T
+    # A gross spike would spoil that fit too, so the first round judges the values themselves.
+    residuals = values
+    for _ in range(2):
+        departure, scale = departures(residuals, pattern.count), jitter(residuals, live)
+        scale = jnp.maximum(scale, jnp.sqrt(_least_variance(values, center, live)))
+        tamed = values - excess(departure, scale)
+        residuals = values - terms @ (hat @ tamed)
+    columns = jnp.concatenate([tamed[:, None], changes.terms(time, time[pattern.epochs])], axis=1)
+    return Cleaned(live[:, 0], columns, center, scale, departure[pattern.count - 1])
+
+
+def _products(left: Array, right: Array | None = None) -> Array:
+    """Sum outer products of (rows, settings, columns, points) arrays over the rows, which XLA is slow at."""
+    return sum(
+        a[:, :, None] * b[:, None] for a, b in zip(left, left if right is None else right, strict=True)
+    )
+
+
+def _least_variance(values: Array, center: Array, live: Array) -> Array:
+    """Noise is never taken as less than the rounding of the readings, or of the arithmetic."""
+    jumps = jnp.abs(jnp.diff(values, axis=0)) * live[1:]
+    resolution = jnp.where(jumps > 0, jumps, jumps.max(0)).min(0)
+    return resolution**2 / 12 + 1e-12 * (values**2).mean(0) + 1e-24 * center**2 + 1e-60
+
+
+@jax.jit
+def _regress(bank: Bank, precision: Array, time: Array, patterns: Pattern, changes: Changes) -> tuple:
+    return jax.vmap(lambda *own: _regress_pattern(bank, precision, time, *own))(patterns, changes)
+
+
+def _regress_pattern(
+    bank: Bank, precision: Array, time: Array, pattern: Pattern, changes: Changes
+) -> tuple[Posterior, Sizes]:
+    data = cleaned(precision, time, pattern, changes)
+    (readings, columns, points), size = data.columns.shape, len(precision)
+    memories, settings = len(bank.memories), len(bank.log_weights)
+    filtering, last_covariance = gains(bank.memories, bank.variances, time[pattern.epochs], data.live)
+
+    def add(carry: tuple[Array, ...], chunk: tuple) -> tuple[tuple[Array, ...], None]:
+        state, white = whiten(*chunk, carry[0])
+        own = white[..., size:].reshape(CHUNK, settings, columns, points)
+        cross = jnp.einsum("rki,rkj->kij", white[..., :size], white)
+        return (state, carry[1] + cross, carry[2] + _products(own)), None
+
+    both = jnp.concatenate([pattern.terms, data.columns.reshape(readings, -1)], axis=1)
+    chunks = jax.tree.map(lambda a: a.reshape(-1, CHUNK, *a.shape[1:]), (filtering, both))
+    shapes = (
+        (memories, settings, both.shape[1]),
+        (settings, size, both.shape[1]),
+        (settings, columns, columns, points),
+    )
+    (state, cross, squares), _ = jax.lax.scan(add, tuple(map(jnp.zeros, shapes)), chunks)
+
+    # Integrate out the coefficients, and then the changes' sizes.
+    inverse, log_volume = sweep(cross[..., :size].transpose(1, 2, 0) + jnp.diag(precision)[..., None])
+    inverse = inverse.transpose(2, 0, 1)
+    solutions = (inverse @ cross[..., size:]).reshape(settings, size, columns, points)
+    moments = cross[..., size:].reshape(solutions.shape)
+    left = (squares - _products(moments.swapaxes(0, 1), solutions.swapaxes(0, 1))).transpose(1, 2, 0, 3)
+    unused = jnp.eye(columns - 1)[..., None, None] * (
+        (changes.shape < 0)[:, None] + 1e-10 * squares[:, 1:, 1:].transpose(1, 2, 0, 3) + 1e-30
+    )
+    size_covariance, log_size_volume = sweep(left[1:, 1:] + unused)
+    sizes = (size_covariance * left[0, 1:]).sum(1)
+    free = jnp.maximum(pattern.count - 2 - (changes.shape >= 0).sum(0), 1)
+    least = _least_variance(data.columns[:, 0], data.center, data.live[:, None])
+    variance = jnp.maximum((left[0, 0] - (sizes * left[0, 1:]).sum(0)) / free, least)
+    log_scale = jnp.log(jnp.where(data.live[:, None] > 0, filtering.weight, 1)).sum(0)
+    likelihood = (log_scale - log_volume / 2)[:, None] - (log_size_volume + free * jnp.log(variance)) / 2
+    weights = jax.nn.softmax(likelihood + bank.log_weights[:, None], axis=0)
+
+    # Each column's fit, as a state: (settings, state, columns, points).
+    through = state[..., :size].transpose(1, 0, 2)
+    lift = jnp.concatenate(
+        [jnp.broadcast_to(jnp.eye(size + 3, size), (settings, size + 3, size)), -through], 1
+    )
+    fits = (
+        (lift @ solutions.reshape(settings, size, -1)).at[:, -memories:].add(state[..., size:].swapaxes(0, 1))
+    )
+    fits = fits.reshape(settings, -1, columns, points)
+    moves = (-fits[:, :, 1:]).at[:, size : size + 3].set(changes.polynomials(time))
+    means = fits[:, :, 0] + (moves * sizes.swapaxes(0, 1)[:, None]).sum(2)
+
+    # Average over the bank, with the noise's size drawn toward that of the other points.
+    own = (weights * variance).sum(0)
+    error = 2 / free
+    pull = error / (error + bank.spread)
+    shrinkage = jnp.exp(
+        jnp.clip(pull * (bank.typical - jnp.log(own)), -SPIKE * error**0.5, SPIKE * error**0.5)
+    )
+    shares = weights * variance * shrinkage
+    mean = (weights[:, None] * means).sum(0)
+    within = (
+        (lift @ inverse @ lift.swapaxes(1, 2))
+        .at[:, -memories:, -memories:]
+        .add(last_covariance.transpose(2, 0, 1))
+    )
+    size_covariance = size_covariance * shares
+    left_factor = jnp.concatenate([(means - mean)[:, :, None], moves], axis=2)
+    right_factor = (moves[:, :, None] * size_covariance.transpose(2, 0, 1, 3)[:, None]).sum(3)
+    right_factor = jnp.concatenate([left_factor[:, :, :1] * weights[:, None, None], right_factor], axis=2)
+    covariance = jnp.tensordot(within, shares, (0, 0)) + jnp.einsum(
+        "kicp,kjcp->ijp", left_factor, right_factor
+    )
+    mean_sizes = (weights * sizes).sum(1)
+    size_variance = jnp.einsum("cckp->cp", size_covariance) + (
+        weights * (sizes - mean_sizes[:, None]) ** 2
+    ).sum(1)
+    posterior = Posterior(
+        likelihood=likelihood,
+        evidence=jax.nn.logsumexp(likelihood + bank.log_weights[:, None], axis=0),
+        mean=mean.at[0].add(data.center),
+        covariance=covariance,
+        noise=bank.variances @ shares,
+        variance=own * shrinkage,
+        own_variance=own,
+        degrees_of_freedom=2 / (error * (1 - pull)),
+        setting=weights.argmax(0),
+        jitter=data.jitter,
+        latest=data.latest,
+    )
+    return posterior, Sizes(mean_sizes, jnp.sqrt(size_variance))

@@ -1,0 +1,68 @@
+"""The one rule for outliers: a reading far from the median of its neighbours is a spike (Hampel's filter)."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnorm.core.arrays import Array
+from jaxnorm.core.blocks import map_blocks
+from jaxnorm.noise.patterns import padded_length
+from jaxnorm.settings import CONFIRMING_READINGS, SPIKE
+
+NEIGHBOURS = 2 * (CONFIRMING_READINGS - 1)
+
+
+def jitter(values: Array, live: Array) -> Array:
+    """Estimate the standard deviation of each column from one reading to the next, whatever its steps."""
+    pairs = live[1:] * live[:-1]
+    size, count = jnp.abs(jnp.diff(values, axis=0)) * pairs, jnp.maximum(pairs.sum(0), 1)
+    # A mean of fourth roots first, so that a huge spike does not set its own limit. For normal noise the
+    # second mean, cut at ten times the first, is 2/√π standard deviations.
+    rough = (jnp.sqrt(jnp.sqrt(size)).sum(0) / count) ** 4
+    return jnp.minimum(size, 10 * rough).sum(0) / count * jnp.sqrt(jnp.pi) / 2
+
+
+def departures(values: Array, count: Array) -> Array:
+    """Return how far each of the first `count` readings is from the median of the five nearest.
+
+    A step departs from nothing once three readings confirm it. Readings run down the columns without gaps.
+    """
+    reach = CONFIRMING_READINGS - 1
+    a, b, c, d, e = (jnp.roll(values, shift, axis=0) for shift in range(-reach, reach + 1))
+    low, high = (
+        jnp.maximum(jnp.minimum(a, b), jnp.minimum(c, d)),
+        jnp.minimum(jnp.maximum(a, b), jnp.maximum(c, d)),
+    )
+    median = jnp.clip(e, jnp.minimum(low, high), jnp.maximum(low, high))
+    row, last = jnp.arange(len(values))[:, None], jnp.maximum(count - 1 - reach, 0)
+    at_end = jnp.take_along_axis(median, jnp.broadcast_to(last, median[:1].shape), 0, mode="clip")
+    median = jnp.where(row < reach, median[reach], jnp.where(row > last, at_end, median))
+    return jnp.where(row < count, values - median, 0)
+
+
+def excess(departure: Array, scale: Array) -> Array:
+    """Return the part of each departure to take away, which leaves a spike at the edge of the noise."""
+    return departure - jnp.clip(departure, -SPIKE * scale, SPIKE * scale)
+
+
+def spikes_in(residuals: np.ndarray) -> np.ndarray:
+    """Return what to take from (epochs, points) residuals, with NaN in gaps, to pull in their spikes."""
+    epochs = len(residuals)
+
+    def run(block: np.ndarray) -> np.ndarray:
+        gaps = np.isnan(block)
+        order = np.argsort(gaps, axis=0, kind="stable") if gaps.any() else None
+        readings = block if order is None else np.nan_to_num(np.take_along_axis(block, order, 0))
+        spikes = np.array(
+            _spikes(np.pad(readings, ((0, padded_length(epochs) - epochs), (0, 0))), epochs - gaps.sum(0))
+        )[:epochs]
+        if order is not None:
+            np.put_along_axis(spikes, order, spikes.copy(), 0)
+        return spikes
+
+    return map_blocks(run, residuals, 8 if epochs > 4096 else 64)
+
+
+@jax.jit
+def _spikes(readings: Array, count: Array) -> Array:
+    return excess(departures(readings, count), jitter(readings, jnp.arange(len(readings))[:, None] < count))

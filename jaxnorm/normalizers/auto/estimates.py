@@ -1,0 +1,80 @@
+"""What a point's coefficients say about it: its thermal coefficient, its lag, and which terms it needs."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from jaxnorm.core.arrays import Array, Arrays, Design
+from jaxnorm.noise.regression import Posterior
+from jaxnorm.normalizers.auto.response import Response
+from jaxnorm.normalizers.auto.terms import SEASON, sources
+from jaxnorm.normalizers.base import Units
+from jaxnorm.normalizers.estimates import with_interval
+from jaxnorm.settings import SPIKE
+
+
+class Contrasts(NamedTuple):
+    """Functions of the response's coefficients, over the fitted epochs."""
+
+    slopes: Array  # (lags, directions) the mean slope against the first driver, at each lag
+    parts: Array  # (drivers + 2, directions, directions) the variance from each driver, the season and bends
+
+    @classmethod
+    def of(cls, response: Response, design: Design) -> Self:
+        """Work them out from the design at the fitted epochs."""
+        terms, series = response.terms, sources(design)
+        driver, lag = terms.roles(design)
+        slopes, values = terms.slopes(series).mean(0), terms(series)
+        by_lag = (driver == 0) & (lag == np.arange(1 + design.lagged.shape[2])[:, None])
+        parts = [values * (driver == number) for number in (*range(design.drivers.shape[1]), SEASON)]
+        parts.append(values - series[:, terms.source] * slopes)
+        effects = [(part - part.mean(0)) @ response.basis for part in parts]
+        return cls(by_lag * slopes @ response.basis, np.stack([effect.T @ effect for effect in effects]))
+
+    def variances(self, posterior: Posterior) -> np.ndarray:
+        """Return the (2, points) variances of the thermal coefficient and of the velocity."""
+        own, slope = slice(2, 2 + self.slopes.shape[1]), self.slopes.sum(0)
+        thermal = slope @ np.tensordot(slope, posterior.covariance[own, own], 1)
+        return np.stack([thermal, posterior.covariance[1, 1]])
+
+    def summarize(self, posterior: Posterior) -> Arrays:
+        """Reduce a posterior to the arrays that `columns` describes."""
+        own = slice(2, 2 + self.slopes.shape[1])
+        mean, slopes = posterior.mean[own], self.slopes @ posterior.mean[own]
+        size = ((self.parts @ mean) * mean).sum(1)
+        return {
+            "estimates": np.stack([slopes.sum(0), posterior.mean[1]]),
+            "errors": np.sqrt(self.variances(posterior).clip(0)),
+            "degrees_of_freedom": posterior.degrees_of_freedom,
+            "lag_slopes": slopes,
+            "needed": size > SPIKE**2 * np.tensordot(self.parts, posterior.covariance[own, own], 2).clip(0),
+        }
+
+
+def columns(summary: Arrays, scale: Array, units: Units, trend: bool = True) -> dict[str, Any]:
+    """Describe points whose values were divided by `scale`."""
+    values, errors, freedom = (
+        summary["estimates"] * scale,
+        summary["errors"] * scale,
+        summary["degrees_of_freedom"],
+    )
+    described: dict[str, Any] = {}
+    if units.names:
+        described |= with_interval(
+            "thermal_coefficient", values[0] / units.scale[0], errors[0] / units.scale[0], freedom
+        )
+    if trend:
+        described |= with_interval("velocity", values[1], errors[1], freedom)
+    *drivers, season, bends = summary["needed"]
+    driven = np.any(summary["needed"][:-2], axis=0)
+    kinds = np.select([driven & bends, driven, season], [0, 1, 2], 3)
+    choices, choice = np.unique(summary["needed"][:-2], axis=1, return_inverse=True)
+    names = [", ".join(np.array(units.names, str)[chosen]) for chosen in choices.T]
+    days = np.append(0, units.lags) * (365.25 if units.dated else 1)
+    weights = np.abs(summary["lag_slopes"]) * (drivers[0] if drivers else 0)
+    return described | {
+        "response": pd.Categorical.from_codes(kinds, ["curved", "linear", "annual", "none"]),
+        "drivers": pd.Categorical(names)[choice.ravel()],
+        "lag_days": (days @ weights / np.where(weights.any(0), weights.sum(0), np.nan)).round(2),
+    }
