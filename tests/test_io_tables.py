@@ -181,12 +181,13 @@ def read(tmp_path, text, **given):
     [
         ("", "is empty"),
         ("date,a\n", "no rows of data"),
-        ("a,b\n1,2\n3,4\n", "no table with dates"),
+        ("a,b\n1,2\n3,4\n", "no dates among its columns 'a', 'b'.*--start.*--interval"),
         ("date,a\n01/02/2020,1\n03/02/2020,2\n", "line 2: '01/02/2020' could be day-first or month-first"),
         ("id,01/02/2020,03/02/2020\np,1,2\n", "column 2: '01/02/2020' could be day-first"),
         ("date,a\n13/01/2020,1\n14/01/2020,1\n01/15/2020,2\n", "line 4: '01/15/2020' is not a day-first"),
         ("date,a\n2020-01-01,1\n2020-02-30,2\n", "line 3: '2020-02-30' is not a date"),
-        ("date,a\n43833,1\n43834,2\n", "line 2: '43833' looks like a spreadsheet's day number"),
+        ("date,a\n43833,1\n43834,2\nx,2\n", "line 4: 'x' is not a date"),
+        ("name,lon,,20200101,20200102\np,1,0.5,1,2\n", "column 3 has values but no name"),
         ("date,a\n2020-01-01,1\n,2\n", "line 3: the date is missing"),
         ("t\n\ndate,a\n2020-01-01,1\n\n2020-01-02,broken\n", "line 6, column 'a': 'broken' is not a number"),
         ("id,20200101,20200102\np,1,2\nq,1,<0.1\n", "line 3, column '20200102': '<0.1' is not a number"),
@@ -224,10 +225,10 @@ def test_damaged_and_absent_files(tmp_path, suffix):
 
 
 def test_missing_extra_gives_the_command(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "openpyxl", None)
-    (tmp_path / "d.xlsx").touch()
-    with pytest.raises(InputError, match="pip install openpyxl"):
-        read_displacement(tmp_path / "d.xlsx")
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    (tmp_path / "d.h5").touch()
+    with pytest.raises(InputError, match="pip install h5py"):
+        read_displacement(tmp_path / "d.h5")
 
 
 def test_size_limit(tmp_path, monkeypatch):

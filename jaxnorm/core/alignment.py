@@ -8,7 +8,7 @@ import pandas as pd
 from jaxnorm.core.record import Record, as_record, listing
 from jaxnorm.errors import InputError
 
-DAY = 86_400.0
+HOUR, DAY = 3600.0, 86_400.0
 # A daily mean needs readings from around the clock: in at least this many of the day's four quarters.
 QUARTERS_NEEDED = 4
 
@@ -41,8 +41,8 @@ def align(environment: Record, displacement: Record) -> np.ndarray:
     clock, epochs = _seconds(environment.epochs), _seconds(displacement.epochs)
     by_day = not displacement.timed and takes_daily_means(environment.epochs, displacement.epochs)
     join = _daily_mean if by_day else _interpolate
-    if _dates_only(environment.epochs):
-        epochs = epochs // DAY * DAY  # a daily value stands for its whole day
+    if not by_day:
+        epochs = _in_periods(environment.epochs, displacement)
     return np.stack([join(clock, column, epochs) for column in environment.values.T], axis=1)
 
 
@@ -64,7 +64,33 @@ def require_overlap(drivers: np.ndarray, environment: Record, displacement: Reco
 
 def takes_daily_means(clock: pd.DatetimeIndex, epochs: pd.DatetimeIndex) -> bool:
     """Whether epochs without a time of day meet a record with several readings a day."""
-    return _dates_only(epochs) and len(clock) > 1 and np.median(np.diff(_seconds(clock))) < DAY
+    return _dates_only(epochs) and len(clock) > 1 and np.median(np.diff(_seconds(clock))) < DAY - HOUR
+
+
+def _in_periods(clock: pd.DatetimeIndex, displacement: Record) -> np.ndarray:
+    """The epochs in seconds, each moved to the stamp of the value whose period it falls in.
+
+    A value on each month's first or last day stands for that month, and one with a date alone for that date.
+    One a day with a time stands for the 24 hours round it, which is how a local day is expressed in UTC.
+    """
+    assert displacement.epochs is not None
+    stamps, epochs = _seconds(clock), _seconds(displacement.epochs)
+    spacing = np.median(np.diff(stamps)) if len(stamps) > 1 else 0.0
+    if _dates_only(clock):
+        for last, is_edge in enumerate((clock.is_month_start, clock.is_month_end)):
+            if is_edge.all() and 28 * DAY <= spacing <= 31 * DAY:
+                months = displacement.epochs.to_numpy().astype("M8[M]") + last
+                return (months.astype("M8[D]").astype(float) - last) * DAY
+        return epochs // DAY * DAY
+    if spacing < DAY - HOUR:
+        return epochs
+    if _dates_only(displacement.epochs) and not displacement.timed:
+        dates = stamps // DAY * DAY
+        same = np.searchsorted(dates, epochs).clip(0, len(stamps) - 1)
+        return np.where(dates[same] == epochs, stamps[same], epochs + DAY / 2)
+    nearest = stamps[np.searchsorted((stamps[1:] + stamps[:-1]) / 2, epochs, "right")]
+    # A day is an hour longer when the clocks go back.
+    return np.where(abs(epochs - nearest) <= (DAY + HOUR) / 2, nearest, epochs)
 
 
 def _dates_only(times: pd.DatetimeIndex) -> bool:
@@ -82,7 +108,7 @@ def _interpolate(clock: np.ndarray, column: np.ndarray, epochs: np.ndarray) -> n
         return np.full(len(epochs), np.nan)
     spacing = np.median(np.diff(clock)) if len(clock) > 1 else 0.0
     # Bridge at most six hours of a denser record, three days of a daily one, and no hole in a sparser one.
-    longest = max(1.5 * spacing, 3 * DAY if spacing >= DAY else DAY / 4)
+    longest = max(1.5 * spacing, 3 * DAY + HOUR if spacing >= DAY - HOUR else DAY / 4)
     after = np.searchsorted(clock, epochs).clip(0, len(clock) - 1)
     short = clock[after] - clock[(after - 1).clip(0)] <= longest
     values = np.interp(epochs, clock, column, left=np.nan, right=np.nan)

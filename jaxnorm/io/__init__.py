@@ -2,11 +2,12 @@
 
 from jaxnorm.io.cube import is_cube, like
 from jaxnorm.io.dates import has_time_of_day
-from jaxnorm.io.displacement import as_source, open_displacement, read_displacement
+from jaxnorm.io.displacement import as_source, open_displacement, read_displacement, read_whole
 from jaxnorm.io.environment import read_environment
 from jaxnorm.io.layout import Chunk, Layout, attributes_of, layout_of
-from jaxnorm.io.names import printable, require
-from jaxnorm.io.source import Part, Source, check_points
+from jaxnorm.io.names import Unclear, printable, require
+from jaxnorm.io.quantities import Quantity, quantities_of
+from jaxnorm.io.source import Part, Source, check_points, drivers_of
 from jaxnorm.io.staging import staged_output
 from jaxnorm.io.writers import FORMATS, check_format, join_pieces, write_series_piece, write_table_piece
 
@@ -15,11 +16,14 @@ __all__ = [
     "Chunk",
     "Layout",
     "Part",
+    "Quantity",
     "Source",
+    "Unclear",
     "as_source",
     "attributes_of",
     "check_format",
     "check_points",
+    "drivers_of",
     "has_time_of_day",
     "is_cube",
     "join_pieces",
@@ -27,8 +31,10 @@ __all__ = [
     "like",
     "open_displacement",
     "printable",
+    "quantities_of",
     "read_displacement",
     "read_environment",
+    "read_whole",
     "require",
     "staged_output",
     "write_series_piece",

@@ -11,12 +11,16 @@ import polars as pl
 from jaxnorm.errors import InputError
 from jaxnorm.io.names import quoted
 
-MISSING = ("", "na", "n/a", "n.a.", "nan", "null", "none", "#n/a", "#nv", "-", "--", "---", "–", "—")
+MISSING = (
+    *("", "na", "n/a", "n.a.", "nan", "null", "none", "-", "--", "---", "–", "—", "not av.", "no data"),
+    *("#n/a", "#nv", "#num!", "#zahl!", "#nombre!", "#div/0!", "#value!", "#wert!", "#valeur!"),
+)
 NUMBER = re.compile(
     r"[-+−]?(?:\d+(?:[ \u00a0\u202f']\d{3})*(?:[.,]\d*)*|[.,]\d+)(?:e[-+]?\d+)?|[-+]?inf", re.IGNORECASE
 )
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}(?:[{0} \u00a0\u202f']\d{{3}})+{1}$"
-_CODES = (-99999, -9999.9, -9999, -7999, -999.9, -999, 999.9, 9999, 9999.9, 99999)
+_CODES: tuple[float, ...] = (-99999, -9999.9, -9999, -7999, -999.9, -999, 999.9, 7999, 9999, 9999.9, 99999)
+_CODES += (-999_999, 999_999, 2**31 - 1, -(2**31))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +60,8 @@ class Rows:
         cells = cells.gather(first).str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars()
         return cells.str.replace(r"^'('*[-=+@])", "${1}").replace("", None).gather(at)
 
-    def numbers(self, columns: Sequence[int]) -> np.ndarray:
-        """Columns x rows as float64. Text that is neither a number nor a mark for a gap is refused."""
+    def numbers(self, columns: Sequence[int], strict: bool = True) -> np.ndarray:
+        """Columns x rows as float64. If `strict`, text that is no number and marks no gap is refused."""
         values = np.empty((len(columns), len(self)))
         words = []
         for i, column in enumerate(columns):
@@ -68,7 +72,7 @@ class Rows:
                 words.append(i)
         if words:
             values[words], unread = self._parse([columns[i] for i in words])
-            if unread.any():
+            if strict and unread.any():
                 row, i = np.argwhere(unread.T)[0]
                 column = columns[words[i]]
                 raise InputError(
@@ -196,4 +200,4 @@ def blank_codes(values: np.ndarray) -> tuple[str, ...]:
     coded &= size > 5 * np.fmax.reduce(np.where(coded, 0, size), axis=0)
     codes = np.unique(values[coded])
     values[coded] = np.nan
-    return tuple(f"The value {code:g} was read as a code for a missing value." for code in codes)
+    return tuple(f"The value {code:.10g} was read as a code for a missing value." for code in codes)

@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 
 from jaxnorm.errors import InputError
+from jaxnorm.io.daynumbers import from_day_numbers
 from jaxnorm.io.layout import Layout
 from jaxnorm.io.names import quoted
 
@@ -33,6 +34,8 @@ _COMPACT = re.compile(
 )
 _WHOLE = {rf"{_YEAR}-\d\d": "%Y-%m", rf"\d\d?{_MONTH}{_YEAR}": "%d%b%Y"}
 _PREFIX = re.compile(r"[A-Za-z][A-Za-z0-9]{0,15}?[_ .]?(?=\d{4})")
+TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:[\d.]+)?( ?[AaPp][Mm])?")
+_DAY_NUMBER = r"^\d{4,7}([.,]\d+)?$"
 _CODES = {"hour": "%H", "minute": "%M", "second": "%S", "fraction": "%f", "half": "%p", "zone": "%z"}
 
 
@@ -43,6 +46,8 @@ class Dates:
     times: np.ndarray
     aware: np.ndarray
     format: str | None = None
+    notes: tuple[str, ...] = ()
+    local_midnights: bool = False  # as in 2020-01-05 00:00-08:00, which stands for a local date
 
 
 def spellings(text: str) -> tuple[str, ...]:
@@ -84,7 +89,7 @@ def split_label(name: str) -> tuple[str, str] | None:
     return None
 
 
-def parse_dates(column: pl.Series, place: Place, dayfirst: bool | None) -> Dates:
+def parse_dates(column: pl.Series, place: Place, dayfirst: bool | None, name: str = "") -> Dates:
     """Read a column of dates, which may mix spellings but not the order of day and month."""
     if column.null_count():
         row = int(column.is_null().arg_true()[0])
@@ -93,10 +98,15 @@ def parse_dates(column: pl.Series, place: Place, dayfirst: bool | None) -> Dates
         zoned = getattr(column.dtype, "time_zone", None) is not None
         return Dates(column.to_numpy().astype("M8[us]"), np.full(len(column), zoned))
     cells = column.cast(pl.String).str.strip_chars()
-    if cells.str.contains(r"^1[0-8]\d{8}$").all():  # Unix time; YYYYMMDDHH starts with 19 or 20
-        return Dates(
-            cells.cast(pl.Int64).to_numpy().astype("M8[s]").astype("M8[us]"), np.ones(len(cells), bool)
-        )
+    if cells.str.contains(r"^1[0-8]\d{8}(\d{3})?$").all():  # Unix time; YYYYMMDDHH starts with 19 or 20
+        milliseconds = cells.str.pad_end(13, "0").cast(pl.Int64).to_numpy()
+        return Dates(milliseconds.astype("M8[ms]").astype("M8[us]"), np.ones(len(cells), bool))
+    if cells.str.contains(_DAY_NUMBER).all():
+        numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64).to_numpy()
+        if counted := from_day_numbers(numbers, name):
+            times, kind = counted
+            note = f"The dates were read as {kind}: {cells[0]} is {pd.Timestamp(times[0]):%Y-%m-%d}."
+            return Dates(times, np.zeros(len(cells), bool), notes=(note,))
     cells = cells.str.replace(r"(?i)(UTC|GMT)$", "Z").str.replace(r"(?i)\bsept\b", "Sep")
     next_midnight = cells.str.contains(r"[T ]24:00").to_numpy()
     cells = cells.str.replace(r"([T ])24:00", "${1}00:00")
@@ -144,10 +154,13 @@ def _choose_order(readings: np.ndarray, column: pl.Series, place: Place, dayfirs
 
 
 def _no_date(column: pl.Series, row: int, place: Place) -> InputError:
-    if re.fullmatch(r"[2-6]\d{4}([.,]\d+)?", str(column[row])):
+    numbers = column.cast(pl.String).str.strip_chars().str.contains(_DAY_NUMBER)
+    if numbers[row] and len(numbers) / 2 < numbers.sum() < len(numbers):
+        row = int(numbers.not_().arg_true()[0])
+    if numbers[row]:
         return InputError(
-            f"{place(row)}: {quoted(column[row])} looks like a spreadsheet's day number, not a date. "
-            "Format the column as dates and save again."
+            f"{place(row)}: {quoted(column[row])} is not a date, and the column is not all day numbers of "
+            "one kind. Format it as dates and save again."
         )
     return InputError(
         f"{place(row)}: {quoted(column[row])} is not a date. Write it as 2020-12-31 or 2020-12-31 17:30, "

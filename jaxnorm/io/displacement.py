@@ -4,24 +4,28 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import time, tzinfo
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxnorm.errors import InputError
+from jaxnorm.io.clock import elapsed_clock, find_clock
 from jaxnorm.io.cube import cube_source, is_cube
-from jaxnorm.io.files import PathLike, existing_file, open_table
+from jaxnorm.io.files import NETCDF, PathLike, existing_file, is_zip, open_table
+from jaxnorm.io.grid import Grid, open_grid
+from jaxnorm.io.hdf5 import open_hdf5
 from jaxnorm.io.layout import Origin
-from jaxnorm.io.names import as_names
-from jaxnorm.io.options import Options, parse_box, parse_pass_time, parse_zone
+from jaxnorm.io.names import as_names, printable
+from jaxnorm.io.netcdf import is_zarr, open_cube
+from jaxnorm.io.options import Options, parse_box, parse_interval, parse_pass_time, parse_start, parse_zone
 from jaxnorm.io.products import recognize
-from jaxnorm.io.raster import open_raster
 from jaxnorm.io.source import Source, check_points, frame_source
+from jaxnorm.io.stack import TIFF, open_stack
 from jaxnorm.io.table import Table
 from jaxnorm.io.tall import open_tall
-from jaxnorm.io.timeline import find_clock, no_dates
-from jaxnorm.io.wide import date_columns, open_wide
+from jaxnorm.io.wide import counted_columns, date_columns, open_wide
 
 
 def open_displacement(
@@ -35,6 +39,8 @@ def open_displacement(
     sheet: str | int | None = None,
     pass_time: str | time | None = None,
     timezone: str | tzinfo | None = None,
+    start: Any = None,
+    interval: Any = None,
     scratch: PathLike | None = None,
 ) -> Source:
     """Open a file to read it part by part. The options are those of `read_displacement`, and two more.
@@ -51,19 +57,29 @@ def open_displacement(
         dayfirst,
         parse_pass_time(pass_time),
         parse_zone(timezone),
+        parse_start(start),
+        parse_interval(interval),
     )
-    file = existing_file(path)
+    file = existing_file(path, folder=True)
     if given.points == ():
         raise InputError("The list of points is empty. Name at least one, or leave it out to read all.")
-    if file.suffix.lower() in (".h5", ".hdf5", ".he5"):
-        source = open_raster(file, given)
-    else:
-        source = _from_table(open_table(file, sheet, scratch), given)
+    grid = _as_grid(file, sheet)
+    source = open_grid(grid, given) if grid else _from_table(open_table(file, sheet, scratch), given)
     if given.bbox and source.layout.x is None:
         raise InputError(
             f"{source.layout.source} has no coordinates for --bbox. Choose with --points instead."
         )
     return source
+
+
+def _as_grid(file: Path, sheet: str | int | None) -> Grid | None:
+    """The stack of images in a file or folder, or None if it holds a table."""
+    suffix = file.suffix.lower()
+    if is_zarr(file) or (file.is_file() and suffix in NETCDF and not is_zip(file)):
+        return open_cube(file, printable(file.name), sheet)
+    if file.is_dir() or suffix in TIFF:
+        return open_stack(file)
+    return open_hdf5(file) if suffix in (".h5", ".hdf5", ".he5") else None
 
 
 def _from_table(table: Table, given: Options) -> Source:
@@ -73,11 +89,12 @@ def _from_table(table: Table, given: Options) -> Source:
     clock = find_clock(table) if 2 * len(labels) < len(table.names) else None
     # A column of dates may be an attribute, such as the reference date, which is the same in every row.
     if clock and (not labels or len(labels) < 3 <= table.sample.raw(clock.date[0]).n_unique()):
-        source = open_tall(table, clock, product, given)
-        by_name = source.layout.orientation == "epochs"  # columns were matched, and checked, by name
-        return replace(source, selection=replace(given, points=None)) if by_name else source
+        return open_tall(table, clock, product, given)
     if not labels:
-        raise no_dates(table)
+        labels, notes = counted_columns(table, given)
+        product = replace(product, notes=(*product.notes, *notes))
+    if not labels:
+        return open_tall(table, elapsed_clock(table), product, given)
     return open_wide(table, labels, product, given)
 
 
@@ -104,6 +121,8 @@ def read_displacement(
     sheet: str | int | None = None,
     pass_time: str | time | None = None,
     timezone: str | tzinfo | None = None,
+    start: Any = None,
+    interval: Any = None,
 ) -> pd.DataFrame:
     """Read displacement as a table of epochs x points, in mm where the unit is known.
 
@@ -111,14 +130,15 @@ def read_displacement(
     file's layout travel with the frame: see `attributes_of` and `layout_of`.
 
     Args:
-        path: A table, an EGMS zip, a GIS layer, or a MintPy or LiCSBAS file.
-        points: The ids of the points to keep.
+        path: A table, an EGMS zip, a GIS layer, a GNSS series, a cube, or a folder of dated images.
+        points: The ids of the points to keep. In a logger's file, any columns, whatever they seem to hold.
         bbox: West, south, east and north of the area to keep, in the file's coordinates.
-        units: The unit of the file's values. Lengths such as "m" are converted to mm.
+        units: The unit of values whose file states none. Lengths such as "m" are converted to mm.
         dayfirst: Whether 01/02/2020 is in February, for files whose dates could be read both ways.
-        sheet: The name or number (from 1) of a workbook's sheet or a GeoPackage's layer.
+        sheet: The name or number (from 1) of a sheet, a GeoPackage's layer or a cube's variable.
         pass_time: The UTC time of day of the measurements, such as "05:12", for files with dates alone.
         timezone: The zone of the file's times, such as "Europe/Rome" or "+01:00".
+        start, interval: The first epoch, and the time that a step stands for, in a file without dates.
 
     Example:
         displacement = read_displacement("piers.csv", points=["P1", "P2"], units="m")
@@ -132,7 +152,14 @@ def read_displacement(
         sheet=sheet,
         pass_time=pass_time,
         timezone=timezone,
+        start=start,
+        interval=interval,
     )
+    return read_whole(source)
+
+
+def read_whole(source: Source) -> pd.DataFrame:
+    """All parts of a source as one frame of epochs x points."""
     with ThreadPoolExecutor(2) as pool:
         chunks = list(pool.map(lambda part: part.read(), source.parts))
     check_points(source, [chunk.hashes() for chunk in chunks])
@@ -140,5 +167,5 @@ def read_displacement(
     values = np.concatenate([chunk.values for chunk in chunks], axis=1)
     notes = dict.fromkeys([*source.layout.notes, *(note for chunk in chunks for note in chunk.notes)])
     frame = pd.DataFrame(values, index=source.epochs, columns=attributes.index, copy=False)
-    frame.attrs["origin"] = Origin.of(replace(source.layout, notes=tuple(notes)), attributes)
+    frame.attrs["origin"] = Origin.of(replace(source.layout, notes=tuple(notes)), attributes, source.drivers)
     return frame

@@ -3,37 +3,31 @@
 import re
 from collections.abc import Iterable
 from datetime import tzinfo
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxnorm.errors import InputError
-from jaxnorm.io.cells import Rows, blank_codes
-from jaxnorm.io.dates import has_time_of_day, merge_repeats, to_utc
+from jaxnorm.io.cells import blank_codes
+from jaxnorm.io.clock import elapsed_clock, find_clock
+from jaxnorm.io.dates import has_time_of_day, merge_repeats
 from jaxnorm.io.files import PathLike, existing_file, open_table
-from jaxnorm.io.names import as_names, find_columns, first_named, key, listed, quoted
-from jaxnorm.io.options import parse_zone
-from jaxnorm.io.products import Product, recognize
-from jaxnorm.io.table import Table
-from jaxnorm.io.timeline import find_clock, measured_columns, no_dates, read_rows, read_values
+from jaxnorm.io.names import Unclear, as_names, find_columns, first_named, key, listed, quoted
+from jaxnorm.io.options import Options, parse_interval, parse_start, parse_zone
+from jaxnorm.io.products import recognize
+from jaxnorm.io.quantities import LEVEL, OTHER, TEMPERATURE, kind_of, may_be_temperature, scale_of
+from jaxnorm.io.roles import DRIVER, POINT, UNCLEAR, Roles, assign_roles
+from jaxnorm.io.temperature import SCALES, in_celsius
+from jaxnorm.io.timeline import Readings
+from jaxnorm.io.zones import DAY, middles_of_days, spacing
 
-# °C = (value - offset) / divisor
-_SCALES = {
-    "C": (0.0, 1.0, "in °C"),
-    "F": (32.0, 1.8, "converted from °F to °C"),
-    "K": (273.15, 1.0, "converted from kelvin to °C"),
-    "0.1C": (0.0, 10.0, "converted from 0.1 °C to °C"),
-}
 _PLAIN = re.compile(r"(air|luft)?temp(eratur[ea]?)?(c|degc|avg|mean)?")
-_SPELLED_OUT = re.compile(r"(?<!at)temp(?!o)")
-_ABBREVIATED = re.compile(r"t([a-z]|\d+m?|air|avg|mean|amb|ext|deck|steel|conc|concrete)?\d*c?")
 _NOT_AMBIENT = re.compile(
-    r"dew|apparent|feel|soil|wetbulb|^m(in|ax)|m(in|ax)(imum)?.?$|logger|panel|batt|^ptemp"
+    r"dew|apparent|feel|soil|wetbulb|^t?m(in|ax)|m(in|ax)(imum)?.?$|logger|panel|batt|^ptemp|internal"
 )
-_OTHER_QUANTITY = re.compile(
-    r"rain|pr(e?cp|ecip)|wind|wspd|level|humid|^rh$|press|snow|radiat|solar|load|traffic|disp|strain|tilt"
-)
-_COORDINATES = ("latitude", "longitude", "lat", "lon", "elevation")
+_NO_DRIVER = re.compile(r"dew|apparent|feel|wetbulb")
+_NO_TEMPERATURE = "none"
 
 
 def read_environment(
@@ -44,52 +38,72 @@ def read_environment(
     dayfirst: bool | None = None,
     sheet: str | int | None = None,
     timezone: str | tzinfo | None = None,
+    start: Any = None,
+    interval: Any = None,
 ) -> pd.DataFrame:
-    """Read a table of times x drivers, with temperature in °C first.
+    """Read a table of times x drivers, with temperatures in °C.
 
-    Times are sorted, unique, and in UTC where the zone is known. `attrs["notes"]` says what was understood.
+    Times are sorted, unique, and in UTC where the zone is known. A mean over a day or a month has that date
+    or that month's first, and a mean over any other period has the time of its middle. `attrs["notes"]` says
+    what was understood, and `quantities_of` what each column measures.
 
     Args:
         path: A table, a logger file, or a download from a weather service.
-        drivers: The columns to read, temperature first, or "all" for every column of numbers. By default
+        drivers: The columns to read, any temperature first, or "all" for every measurement. By default
             the file's one temperature column is read, and a file with none or several is refused.
-        units: The unit of the temperatures where the file states none: "C", "F", "K" or "0.1C".
+        units: The unit of the temperatures where the file states none: "C", "F", "K" or "0.1C". With
+            "none", the first driver is not taken for a temperature.
         dayfirst: Whether 01/02/2020 is in February, for files whose dates could be read both ways.
         sheet: The name or number (from 1) of a workbook's sheet.
         timezone: The zone of the file's times where it states none, such as "Europe/Rome" or "+01:00".
+        start, interval: The first time and the time between rows, such as "1h", in a file without dates.
 
     Example:
         environment = read_environment("dam.csv", drivers=["air temperature", "water level"])
     """
-    zone = parse_zone(timezone)
-    if units is not None and _scale(units) is None:
-        raise InputError(f"Unknown temperature unit {quoted(units)}. Give one of {listed(_SCALES)}.")
+    given = Options(
+        dayfirst=dayfirst,
+        zone=parse_zone(timezone),
+        start=parse_start(start),
+        interval=parse_interval(interval),
+    )
+    if units not in (None, _NO_TEMPERATURE) and scale_of(units) is None:
+        raise InputError(f"Unknown temperature unit {quoted(units)}. Give one of {listed(SCALES)}.")
     table = open_table(existing_file(path), sheet)
-    product, clock = recognize(table), find_clock(table)
-    if clock is None:
-        raise no_dates(table)
-    rows = read_rows(table, clock)
-    dates = clock.read(rows, dayfirst)
-    times, utc = to_utc(dates, product.zone or zone, rows.place)
+    if not len(table.sample):
+        raise InputError(f"{table.source}: there are no rows of data below the header.")
+    readings = Readings.of(table, recognize(table), find_clock(table) or elapsed_clock(table), given)
+    values = readings.values(readings.measured, strict=False)
+    roles = assign_roles(table, readings.product, readings.measured, readings.times, values)
+    columns = _choose(readings, roles, None if drivers is None else as_names(drivers))
+    return drivers_in(readings, roles, columns, units)
 
-    columns = _choose(table, rows, product, clock.columns, None if drivers is None else as_names(drivers))
-    names = [table.names[column] for column in columns]
-    values = read_values(rows, columns, product.missing)
-    notes = []
-    for i, column in enumerate(columns):
-        if _likeness(table, column, product) or (i == 0 and not _OTHER_QUANTITY.search(key(names[0]))):
-            unit = _temperature_unit(table, column, product, units)
-            offset, divisor, how = _SCALES[unit] if unit else (0.0, 1.0, "taken as °C")
-            if divisor != 1 or offset:
-                values[:, i] = ((values[:, i] - offset) / divisor).round(10)
-            if i == 0:
-                _check_celsius(values[:, 0], unit is not None, rows, column)
-                notes.append(f"Temperature is the column {quoted(names[0])}, {how}.")
-            elif unit not in (None, "C"):
-                notes.append(f"The column {quoted(names[i])} was {how}.")
-    notes += blank_codes(values[:, 1:])
+
+def drivers_in(readings: Readings, roles: Roles, columns: list[int], units: str | None) -> pd.DataFrame:
+    """Some of a table's columns as a frame of drivers."""
+    table, product = readings.table, readings.product
+    names, values = [table.names[column] for column in columns], readings.values(columns)
+    notes: list[str] = []
+    quantities = {}
+    for i, (column, name) in enumerate(zip(columns, names, strict=True)):
+        kind, unit = _kind(readings, column), table.unit(column)
+        presumed = may_be_temperature(name, unit) or (i == 0 and not product.air)
+        if kind is None and presumed and units != _NO_TEMPERATURE:
+            kind = TEMPERATURE
+        if (i or kind != TEMPERATURE) and not (product.air and product.missing):
+            notes += blank_codes(values[:, i : i + 1])
+        if kind == TEMPERATURE:
+            values[:, i], how = in_celsius(readings, column, values[:, i], scale_of(units))
+            notes += [f"{'Another temperature' if i else 'Temperature'} is the column {quoted(name)}, {how}."]
+        else:
+            notes += [f"The driver {quoted(name)} is no temperature, and keeps its values."]
+        quantities[name] = (kind or OTHER, "°C" if kind == TEMPERATURE else unit)
     values[np.isinf(values)] = np.nan
-    times, values = merge_repeats(times, values, names, rows.place)
+    times, utc, said = _stamps(readings, roles, columns[0])
+    if product.coded:  # a station files several kinds of report for one time
+        means = pd.DataFrame(values).groupby(times).mean()
+        times, values = means.index.to_numpy(), means.to_numpy()
+    times, values = merge_repeats(times, values, names, readings.rows.place)
     if np.isnan(values[:, 0]).all():
         raise InputError(
             f"{table.source}: the column {quoted(names[0])} has no values. Choose another with --drivers."
@@ -101,78 +115,94 @@ def read_environment(
         f"{table.source} ({product.name}) has {len(frame):,} times from {frame.index[0]:%Y-%m-%d} to "
         f"{frame.index[-1]:%Y-%m-%d} ({clock_note}), with {np.isnan(values).sum():,} values missing."
     )
-    frame.attrs = {"source": table.source, "format": product.name, "utc": utc, "notes": [summary, *notes]}
+    notes = list(dict.fromkeys([summary, *notes, *readings.notes, *said, *product.notes]))
+    frame.attrs = {"source": table.source, "format": product.name, "utc": utc, "notes": notes}
+    frame.attrs["quantities"] = quantities
     return frame
 
 
-def _scale(unit: str | None) -> str | None:
-    """Which of the temperature scales `unit` spells."""
-    bare = re.sub(r"deg(ree)?s?|[°º_ ]", "", (unit or "").lower()).upper()
-    bare = {"CELSIUS": "C", "℃": "C", "FAHRENHEIT": "F", "KELVIN": "K", "TENTHS": "0.1C"}.get(bare, bare)
-    return bare if bare in _SCALES else None
+def _stamps(readings: Readings, roles: Roles, first: int) -> tuple[np.ndarray, bool, list[str]]:
+    """The time that each row stands for, whether that is in UTC, and notes on how it was found."""
+    period, dated = spacing(readings.times), not has_time_of_day(readings.times)
+    earlier, notes = 0 * period, []
+    daily = dated and period == DAY
+    # Means of points over the same hours keep their stamps, so their drivers have to.
+    if readings.are_means([first]) and (daily or not readings.are_means(roles.having(POINT))):
+        earlier = DAY if daily else period // 2
+        to = "the day that it covers" if daily else "its middle"
+        notes.append(f"The logger stamps a mean at the end of its period, so each was moved to {to}.")
+    times, utc = readings.in_utc(earlier)
+    if daily and readings.zone and not utc:
+        times = middles_of_days(times, readings.zone)
+        if utc := has_time_of_day(times):
+            notes.append(f"Each value stands for a day in {readings.zone}, and has the time of its noon.")
+    elif readings.dates.local_midnights and not dated and abs(period - DAY) <= np.timedelta64(1, "h"):
+        times = times + np.timedelta64(12 * 3600 - 1, "s")  # a second early, never to fall on a midnight
+        notes.append("Each value stands for a local day, and has the time of its noon.")
+    elif dated and 28 * DAY <= period <= 31 * DAY and (times == times.astype("M8[M]")).all():
+        notes.append("Each value stands for its month.")
+    return times, utc, notes
 
 
-def _temperature_unit(table: Table, column: int, product: Product, given: str | None) -> str | None:
-    name = table.names[column]
-    suffix = re.search(r"[_ °](?:deg_?)?(f|k|fahrenheit|kelvin)$", name, re.IGNORECASE)
-    lettered = sum(other[:-1] == name[:-1] for other in table.names) > 2  # temp_D, temp_E, temp_F
-    in_name = _scale(suffix[1]) if suffix and _SPELLED_OUT.search(key(name)) and not lettered else None
-    knmi = product.name == "KNMI" and key(name).startswith("t")
-    by_convention = product.unit if key(name) in product.temperature or knmi else None
-    return _scale(table.unit(column)) or _scale(given) or in_name or _scale(by_convention)
+def _kind(readings: Readings, column: int) -> str | None:
+    name, product = readings.table.names[column], readings.product
+    if key(name) in (*product.air, *product.temperatures):
+        return TEMPERATURE
+    kind = kind_of(name, readings.table.unit(column))
+    return OTHER if product.unit and product.air and kind is None else kind
 
 
-def _likeness(table: Table, column: int, product: Product) -> int:
-    """2 for a column that is called a temperature, 1 for one that may be a temperature, else 0."""
-    name = key(table.names[column])
-    if name in product.temperature or (_SPELLED_OUT.search(name) and not _NOT_AMBIENT.search(name)):
-        return 2
-    return int(
-        "dew" not in name
-        and bool(_SPELLED_OUT.search(name) or _ABBREVIATED.fullmatch(name) or _scale(table.unit(column)))
-    )
+def _temperatures(readings: Readings, measured: list[int]) -> list[int]:
+    """The columns that could be the structure's temperature: one, if the file makes it clear."""
+    table = readings.table
+    names = table.names
+    if (standard := first_named(names, readings.product.air)) is not None:
+        return [standard]
+    sure = [c for c in measured if _kind(readings, c) == TEMPERATURE]
+    possible = [
+        c
+        for c in measured
+        if (c in sure or may_be_temperature(names[c], table.unit(c))) and not _NO_DRIVER.search(key(names[c]))
+    ]
+    ambient = [c for c in possible if not _NOT_AMBIENT.search(key(names[c]))]
+    spelled = [c for c in ambient if "temp" in key(names[c])]
+    if len(spelled) == 1 and _PLAIN.fullmatch(key(names[spelled[0]])):
+        return spelled
+    if len(measured) == 1 and _kind(readings, measured[0]) in (None, TEMPERATURE):
+        return measured
+    return ambient if set(ambient) & set(sure) else possible
 
 
-def _choose(
-    table: Table, rows: Rows, product: Product, clock: tuple[int, ...], drivers: tuple[str, ...] | None
-) -> list[int]:
+def _choose(readings: Readings, roles: Roles, drivers: tuple[str, ...] | None) -> list[int]:
+    table = readings.table
     names = table.names
     if drivers and drivers != ("all",):
         return find_columns(names, drivers, table.source)
-    measured = [c for c in measured_columns(table, rows, clock)[0] if key(names[c]) not in _COORDINATES]
-    strong, weak = ([c for c in measured if _likeness(table, c, product) == level] for level in (2, 1))
-    if (standard := first_named(names, product.temperature)) is not None:
-        candidates = [standard]
-    elif len(strong) == 1 and _PLAIN.fullmatch(key(names[strong[0]])):
-        candidates = strong
-    elif len(measured) == 1 and not _OTHER_QUANTITY.search(key(names[measured[0]])):
-        candidates = measured
-    else:
-        candidates = strong + [c for c in weak if not (strong and _NOT_AMBIENT.search(key(names[c])))]
+    measured = [c for c in roles.having(DRIVER, POINT, UNCLEAR) if key(names[c]) != "elevation"]
+    shared = [column for column in measured if column not in roles.thermometers.values()]
+    candidates = _temperatures(readings, shared) if len(shared) > 1 else []
+    candidates = candidates or _temperatures(readings, measured)
     if drivers and measured:
         return list(dict.fromkeys(candidates[:1] + measured))
     if len(candidates) != 1:
         problem = f"several temperature columns ({listed(names[c] for c in candidates)})"
-        raise InputError(
+        raise Unclear(
             f"{table.source} has {problem if candidates else 'no column named like a temperature'}. Name the "
-            "drivers, temperature first, with --drivers (drivers=). "
-            f"Its columns are {listed(filter(None, names))}."
+            "drivers, any temperature first, with --drivers (drivers=). "
+            f"Its columns are {listed(filter(None, names))}.",
+            {"drivers": [names[c] for c in (candidates or roles.having(DRIVER) or measured)[:1]]},
         )
     return candidates
 
 
-def _check_celsius(values: np.ndarray, stated: bool, rows: Rows, column: int) -> None:
-    """Refuse values that no air or structure has, and records too warm to be in °C unless they say so."""
-    known = values[~np.isnan(values)]
-    impossible = (values < -90) | (values > 95)
-    if not stated and len(known) and not impossible.any():
-        warm = np.median(known) > 45 or np.quantile(known, 0.9) > 65
-        impossible = (values == known.max()) & warm
-    if impossible.any():
-        row = int(impossible.argmax())
-        raise InputError(
-            f"{rows.place(row)}, column {quoted(rows.names[column])}: {quoted(rows.raw(column)[row])} is not "
-            "a plausible temperature. If it marks a missing value, leave the cell empty. Otherwise say which "
-            "unit it has with --temperature-units (units=) K, F, 0.1C or C, or name the temperature first in "
-            "--drivers."
-        )
+def default_drivers(readings: Readings, roles: Roles, points: list[int]) -> list[int]:
+    """The drivers of points in their own table: its temperature or their thermometers, and a water level."""
+    drivers = [column for column in roles.having(DRIVER) if column not in points]
+    own = [roles.thermometers[point] for point in points if point in roles.thermometers]
+    shared = _temperatures(readings, [c for c in drivers if c not in roles.thermometers.values()])
+    levels = [column for column in drivers if _kind(readings, column) == LEVEL]
+    chosen = list(dict.fromkeys(shared * (len(own) < len(points)) + own + levels))
+    # An epoch needs every driver, so one that is often missing would take most epochs with it.
+    present = np.isfinite(readings.values(chosen, strict=False)).sum(axis=0)
+    enough = max(0.8 * present.max(initial=0), 0.5 * len(readings.rows))
+    return [column for column, count in zip(chosen, present, strict=True) if count >= enough]

@@ -1,10 +1,10 @@
 """Shapefiles and GeoPackages, through pyogrio."""
 
-import re
 import struct
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -42,22 +42,56 @@ class _LayerBlock:
             for name, cells in zip(meta["fields"], fields, strict=True)
         }
         if self.axes:
-            places = np.array([self._place(shape) for shape in shapes]).reshape(-1, 2)
-            columns |= {name: pl.Series(cells) for name, cells in zip(self.axes, places.T, strict=True)}
+            columns |= zip(self.axes, map(pl.Series, places(shapes, self.source).T), strict=True)
         return FrameBlock(pl.DataFrame(columns), self.source, self.first).read()
 
-    def _place(self, shape: bytes | None) -> tuple[float, ...]:
-        """The coordinates in a well-known binary point, or multipoint of one."""
-        if shape is None or len(shape) < _POINT.itemsize:
-            return np.nan, np.nan
-        if len(shape) not in (_POINT.itemsize, _POINT.itemsize + 9):
-            raise InputError(f"{self.source} holds lines or areas. Export the layer as points.")
-        return struct.unpack("<dd" if shape[0] else ">dd", shape[-16:])
+
+def places(shapes: Iterable[bytes | None], source: str) -> np.ndarray:
+    """Rows of x and y, from points in well-known binary."""
+    return np.array([_place(shape, source) for shape in shapes]).reshape(-1, 2)
 
 
-def in_degrees(crs: str) -> bool:
-    """Whether a CRS is geographic. EPSG numbers those from 4000 to 4999, but for a few national grids."""
-    return bool(re.match(r"EPSG:(4[0-3]\d\d|461[0-9]|4674|497[0-9]|6668|6706|7844)$|OGC:CRS84|GEOG", crs))
+def _place(shape: bytes | None, source: str) -> tuple[float, ...]:
+    if shape is None or len(shape) < _POINT.itemsize:
+        return np.nan, np.nan
+    order = "<" if shape[0] else ">"
+    kind, count = struct.unpack_from(order + "II", shape, 1)
+    kind = (kind & 0xFFFF) % 1000  # the rest says whether there are heights
+    if kind == 4 and count == 1:  # a multipoint of one
+        return _place(shape[9:], source)
+    if kind != 1:
+        raise InputError(f"{source} holds lines or areas. Export the layer as points.")
+    return struct.unpack_from(order + "dd", shape, 5)
+
+
+def crs_name(stated: Any, source: str) -> str | None:
+    """A coordinate reference system in any spelling as its EPSG code, or else as well-known text."""
+    if not stated:
+        return None
+    import pyproj
+
+    with readable(source, pyproj.exceptions.CRSError):
+        crs = pyproj.CRS.from_user_input(stated)
+    code = crs.to_epsg()
+    return f"EPSG:{code}" if code else crs.to_wkt()
+
+
+def in_degrees(crs: str | None) -> bool:
+    """Whether a coordinate reference system has longitude and latitude."""
+    if crs in (None, "EPSG:4326"):
+        return crs is not None
+    import pyproj
+
+    return pyproj.CRS.from_user_input(crs).is_geographic
+
+
+def axis_names(fields: Iterable[str], degrees: bool) -> tuple[str, str]:
+    """Names for the coordinates of a geometry that none of `fields` has."""
+    x, y = ("longitude", "latitude") if degrees else ("x", "y")
+    taken = {field.lower() for field in fields}
+    while {x, y} & taken:
+        x, y = f"{x}_", f"{y}_"
+    return x, y
 
 
 def open_layer(path: str, source: str, layer: str | int | None) -> Table:
@@ -70,7 +104,7 @@ def open_layer(path: str, source: str, layer: str | int | None) -> Table:
     block = _LayerBlock(path, source, name, None, 0, 300)
     axes = None
     if info["geometry_type"]:
-        block, axes = _with_geometry(block, list(info["fields"]), bool(crs and in_degrees(crs)))
+        block, axes = _with_geometry(block, list(info["fields"]), in_degrees(crs))
     sample = block.read()
     step = max(1, options.PART_VALUES // max(1, len(sample.names)))
     blocks = [replace(block, first=first, count=step) for first in range(0, info["features"], step)]
@@ -82,9 +116,7 @@ def _with_geometry(
     block: _LayerBlock, fields: list[str], degrees: bool
 ) -> tuple[_LayerBlock, tuple[str, str]]:
     """The block and the names of its coordinates: fields that repeat the geometry, else two new columns."""
-    x, y = ("longitude", "latitude") if degrees else ("x", "y")
-    while {x, y} & {field.lower() for field in fields}:
-        x, y = f"{x}_", f"{y}_"
+    x, y = axis_names(fields, degrees)
     extended = replace(block, axes=(x, y))
     *columns, east, north = extended.read().frame.drop("row").get_columns()
     repeats = [
@@ -102,11 +134,11 @@ def write_layer(frames: Iterable[pl.DataFrame], target: Path, layout: Layout) ->
     for i, frame in enumerate(frames):
         shapes = None
         if layout.x in frame.columns and layout.y in frame.columns:
-            places = np.ones(frame.height, _POINT)
+            points = np.ones(frame.height, _POINT)
             for axis, name in (("x", layout.x), ("y", layout.y)):
-                places[axis] = frame[str(name)].cast(pl.Float64, strict=False).to_numpy()
-            shapes = places.view(f"V{_POINT.itemsize}").astype(object)
-            shapes[np.isnan(places["x"]) | np.isnan(places["y"])] = None
+                points[axis] = frame[str(name)].cast(pl.Float64, strict=False).to_numpy()
+            shapes = points.view(f"V{_POINT.itemsize}").astype(object)
+            shapes[np.isnan(points["x"]) | np.isnan(points["y"])] = None
         columns = frame.get_columns()
         whole = [c.dtype.is_integer() or c.dtype == pl.Boolean for c in columns]
         names: dict[str, str] = {}

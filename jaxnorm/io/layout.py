@@ -26,6 +26,8 @@ class Layout:
         pass_time: The UTC time of day that was added to the file's dates.
         utc: Whether the epochs are known to be in UTC.
         notes: Sentences on anything else that was understood or left out.
+        drivers: The file's own columns that explain its points, unless other drivers are given.
+        unfinished: Whether the file is text whose last line has no line end, so its last value may be cut.
     """
 
     source: str = "displacement"
@@ -43,6 +45,8 @@ class Layout:
     pass_time: str | None = None
     utc: bool = False
     notes: tuple[str, ...] = ()
+    drivers: tuple[str, ...] = ()
+    unfinished: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +85,13 @@ class Origin(str):
 
     layout: Layout
     attributes: pd.DataFrame
+    drivers: pd.DataFrame | None = None
 
     @classmethod
-    def of(cls, layout: Layout, attributes: pd.DataFrame) -> Self:
+    def of(cls, layout: Layout, attributes: pd.DataFrame, drivers: pd.DataFrame | None = None) -> Self:
         # Equal strings survive `concat`, so the text tells different sets of points apart.
         origin = cls(f"{layout.source} ({layout.format}, points {hash_ids(attributes.index).sum():x})")
-        origin.layout, origin.attributes = layout, attributes
+        origin.layout, origin.attributes, origin.drivers = layout, attributes, drivers
         return origin
 
     def __deepcopy__(self, memo: Any) -> Self:

@@ -11,6 +11,14 @@ from jaxnorm.errors import InputError
 _UNIT = re.compile(r"(.*?)\s*[(\[]\s*([^()\[\]]*?)\s*[)\]]")
 
 
+class Unclear(InputError):
+    """A refusal that some choice of columns would settle. `choice` maps an option to a likely choice."""
+
+    def __init__(self, message: str, choice: dict[str, list[str]] | None = None) -> None:
+        super().__init__(message)
+        self.choice = choice or {}
+
+
 def printable(text: object) -> str:
     """`text` with control and direction characters spelled out, so that it cannot steer a terminal."""
     hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")

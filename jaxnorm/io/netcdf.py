@@ -1,40 +1,172 @@
-"""Weather at one site from NetCDF, as ERA5 delivers it."""
+"""NetCDF and Zarr through xarray: a cube of displacement, or weather at one site."""
 
+import re
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+import pandas as pd
 import polars as pl
 
 from jaxnorm.errors import InputError
 from jaxnorm.io import options
-from jaxnorm.io.names import listed, require
-from jaxnorm.io.table import FrameBlock, Table, readable
+from jaxnorm.io.gis import crs_name, in_degrees
+from jaxnorm.io.grid import DEGREES, MASK, Grid
+from jaxnorm.io.layout import Layout
+from jaxnorm.io.names import Unclear, listed, require
+from jaxnorm.io.source import with_coordinates
+from jaxnorm.io.table import FrameBlock, Table, pick_sheet, readable
 
 _SITE_DEGREES = 1.0
+_DISPLACEMENT = re.compile(r"(?i)cum|timeseries|(los_?)?(disp(lacement)?|defo(rmation)?)(_los)?|los")
+_MASKS = ("mask", "water_mask")
 
 
-def open_netcdf(path: Path, source: str) -> Table:
-    """A column for each variable that varies in time, averaged over the few grid cells round a site."""
+def is_zarr(path: Path) -> bool:
+    """Whether a folder is a Zarr store, of either version."""
+    return any((path / name).is_file() for name in ("zarr.json", ".zgroup"))
+
+
+def _open(path: Path, source: str) -> tuple[Any, str]:
+    """The dataset, read lazily, and the name of its axis of dates."""
     xarray = require("xarray", f"Reading {source}")
-    require("netCDF4", f"Reading {source}")
-    with readable(source, ValueError), xarray.open_dataset(path, engine="netcdf4") as data:
-        time = next((name for name in ("valid_time", "time") if name in data.dims), None)
-        if time is None or data[time].dtype.kind != "M":
-            raise InputError(f"{source} has no axis of dates named time or valid_time: {listed(data.dims)}.")
-        for axis in set(data.dims) - {time, "expver"}:  # ERA5 splits final and recent data along expver
-            near = axis in ("latitude", "longitude", "lat", "lon")
-            if data.sizes[axis] > 1 and not (near and data[axis].max() - data[axis].min() <= _SITE_DEGREES):
-                raise InputError(
-                    f"{source} covers {data.sizes[axis]} values of {listed([axis])}, not one site. "
-                    "Cut it to the grid cell of the structure."
+    zarr = path.is_dir()
+    require("zarr" if zarr else "netCDF4", f"Reading {source}")
+    how = {"engine": "zarr", "consolidated": False} if zarr else {"engine": "netcdf4"}
+    data = xarray.open_dataset(path, chunks=None, cache=False, decode_timedelta=False, **how)
+    dated = [str(name) for name in data.dims if data[name].dtype.kind == "M"]
+    time = next((name for name in ("valid_time", "time", *dated) if name in dated), None)
+    if time is None:
+        raise InputError(f"{source} has no axis of dates among {listed(data.dims)}. Give it one.")
+    return data, time
+
+
+def _unit(variable: Any) -> str:
+    return str(variable.attrs.get("units", variable.attrs.get("unit", "")))
+
+
+def _series(data: Any, time: str) -> dict[str, Any]:
+    return {str(n): v for n, v in data.data_vars.items() if time in v.dims and v.dtype.kind in "fiu"}
+
+
+def open_site(paths: list[Path], source: str) -> Table:
+    """A column for each variable that varies in time, averaged over the few grid cells round a site."""
+    columns: dict[str, pd.Series] = {}
+    units = {}
+    for path in paths:
+        with readable(source, ValueError):
+            data, time = _open(path, source)
+            with data:
+                series = {n: v for n, v in _series(data, time).items() if not re.search("bnds|bounds", n)}
+                _check_site(data, {axis for v in series.values() for axis in v.dims} - {time}, source)
+                options.check_size(
+                    source, data.nbytes, options.MAX_WHOLE_BYTES, "bytes", "Cut it to one site."
                 )
-        options.check_size(source, data.nbytes, options.MAX_WHOLE_BYTES, "bytes", "Cut it to one site.")
-        series = {
-            str(name): variable
-            for name, variable in data.data_vars.items()
-            if time in variable.dims and variable.dtype.kind in "fiu"
-        }
-        means = {name: v.astype(float).mean(set(v.dims) - {time}).values for name, v in series.items()}
-        block = FrameBlock(pl.DataFrame({time: data[time].values.astype("M8[us]"), **means}), source)
-        units = ["", *(str(variable.attrs.get("units", "")) for variable in series.values())]
+                for name, variable in series.items():
+                    mean = variable.astype(float).mean(set(variable.dims) - {time})
+                    part = pd.Series(mean.values, data[time].values.astype("M8[us]"))
+                    columns[name] = part.combine_first(columns[name]) if name in columns else part
+                    units[name] = _unit(variable)
+    if not columns:
+        raise InputError(f"{source} has no variable of numbers that varies in time.")
+    joined = pd.DataFrame(columns)
+    frame = pl.DataFrame({time: joined.index.to_numpy(), **{n: joined[n].to_numpy() for n in columns}})
+    block = FrameBlock(frame, source)
     rows = block.read()
-    return Table(source, "NetCDF", rows.names, rows, [block], units=units)
+    return Table(source, "NetCDF", rows.names, rows, [block], units=["", *units.values()])
+
+
+def _check_site(data: Any, axes: set[str], source: str) -> None:
+    for axis in axes - {"expver"}:  # ERA5 splits final and recent data along expver
+        near = axis in ("latitude", "longitude", "lat", "lon")
+        if data.sizes[axis] > 1 and not (near and data[axis].max() - data[axis].min() <= _SITE_DEGREES):
+            raise InputError(
+                f"{source} covers {data.sizes[axis]} values of {listed([axis])}, not one site. "
+                "Cut it to the grid cell of the structure."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class _Images:
+    """`cube` has the dimensions time, rows and perhaps columns, and `fields` some of the last two."""
+
+    source: str
+    cube: Any
+    fields: dict[str, Any]
+
+    def _window(self, rows: slice, columns: slice) -> dict[str, slice]:
+        return dict(zip(self.cube.dims[1:], (rows, columns), strict=False))
+
+    def values(self, rows: slice, columns: slice) -> np.ndarray:
+        with readable(self.source, RuntimeError, ValueError):
+            return self.cube.isel(self._window(rows, columns)).values
+
+    def layers(self, rows: slice, columns: slice) -> dict[str, np.ndarray]:
+        window = self._window(rows, columns)
+        sizes = {dim: span.stop - span.start for dim, span in window.items()}
+        with readable(self.source, RuntimeError, ValueError):
+            layers = {
+                name: field.isel(window, missing_dims="ignore").set_dims(sizes).values
+                for name, field in self.fields.items()
+            }
+        masks = [layers.pop(name) > 0 for name in _MASKS if name in layers]
+        return layers | {MASK: np.all(masks, axis=0)} if masks else layers
+
+
+def open_cube(path: Path, source: str, variable: str | int | None) -> Grid | None:
+    """The file's cube of displacement, or None if each of its variables is a single series."""
+    with readable(source, ValueError, KeyError):
+        data, time = _open(path, source)
+        cubes = {
+            n: v for n, v in _series(data, time).items() if v.ndim > 1 and not re.search("bnds|bounds", n)
+        }
+        if not cubes:
+            data.close()
+            return None
+        named = [name for name in cubes if _DISPLACEMENT.fullmatch(name)] or list(cubes)
+        if variable is None and len(named) > 1:
+            raise Unclear(
+                f"{source} has several variables that could be the displacement. Choose one with --sheet "
+                f"(sheet=): {listed(named)}.",
+                {"sheet": named[:1]},
+            )
+        name = named[0] if variable is None else pick_sheet(list(cubes), variable, source)
+        return _as_grid(data, cubes[name], name, time, source)
+
+
+def _as_grid(data: Any, cube: Any, name: str, time: str, source: str) -> Grid:
+    cube = cube.squeeze(
+        [dim for dim in cube.dims if cube.sizes[dim] == 1 and dim != time][: max(0, cube.ndim - 3)]
+    )
+    dims = [str(dim) for dim in cube.dims if dim != time]
+    if len(dims) > 2:
+        raise InputError(
+            f"{source}: {name!r} has the dimensions {listed(cube.dims)}. Keep time and two others."
+        )
+    times = data[time].values.astype("M8[us]")
+    if np.isnat(times).any():
+        raise InputError(f"{source}: the axis {time!r} has a missing date. Give every image its date.")
+    fields = {str(n): v for n, v in data.variables.items() if v.dims and set(v.dims) <= set(dims)}
+    if len(dims) == 1:
+        labels = [n for n, v in fields.items() if v.attrs.get("cf_role") == "timeseries_id"]
+        if ids := next((n for n in (*labels, dims[0]) if n in fields), None):
+            fields["point"] = fields.pop(ids)
+    stated = data.variables.get(cube.attrs.get("grid_mapping", "spatial_ref"))
+    said = {**data.attrs, **cube.attrs, **({} if stated is None else stated.attrs)}
+    crs = crs_name(said.get("crs_wkt") or said.get("spatial_ref") or said.get("crs"), source)
+    placed = with_coordinates(Layout(), list(fields))
+    axes = None if placed.x is None or placed.y is None else (placed.x, placed.y)
+    if axes and placed.degrees:
+        fields |= {new: fields.pop(old) for old, new in zip(axes, DEGREES, strict=True)}
+        axes, crs = DEGREES, crs if in_degrees(crs) else None
+    notes = [f"The displacement is the variable {name!r}."]
+    notes += [f"Only the pixels in {mask!r} were read." for mask in _MASKS if mask in fields]
+    images = _Images(source, cube.variable.transpose(time, *dims), fields)
+    height, width = [*(cube.sizes[dim] for dim in dims), 1][:2]
+    format = "Zarr" if "chunks" in cube.encoding else "NetCDF"
+    tile = cube.encoding.get("preferred_chunks", {}).get(dims[-1]) if len(dims) == 2 else None
+    unit = _unit(cube) or None
+    return Grid(
+        source, format, images, times, (height, width), unit, axes, crs=crs, tile=tile, notes=tuple(notes)
+    )

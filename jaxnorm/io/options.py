@@ -4,7 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import time, timedelta, timezone, tzinfo
+from typing import Any
 from zoneinfo import ZoneInfo
+
+import pandas as pd
 
 from jaxnorm.errors import InputError
 from jaxnorm.io.names import quoted
@@ -15,6 +18,9 @@ MAX_BYTES = 200_000_000_000  # of a file that is streamed, unpacked
 MAX_WHOLE_BYTES = 2_000_000_000  # of a table that has to be held in memory
 MAX_WHOLE_VALUES = 500_000_000
 MAX_COLUMNS = 200_000
+# A table whose cells are mostly absent may still have this many, or this many for each that is present.
+FREE_CELLS = 5_000_000
+MAX_CELLS_PER_VALUE = 50
 
 Box = tuple[float, float, float, float]
 
@@ -28,6 +34,38 @@ class Options:
     dayfirst: bool | None = None
     pass_time: str | None = None
     zone: tzinfo | None = None
+    start: pd.Timestamp | None = None
+    interval: pd.Timedelta | None = None
+
+
+def parse_start(start: Any) -> pd.Timestamp | None:
+    """The first epoch of a file without dates, written with the year first."""
+    if start is None:
+        return None
+    try:
+        moment = pd.to_datetime(str(start).strip(), format="ISO8601")
+    except ValueError:
+        moment = pd.NaT
+    if moment is pd.NaT or moment.tz is not None:
+        raise InputError(
+            f"Cannot read the start {quoted(start)}. Write it like 2020-01-31 or '2020-01-31 06:00', and "
+            "give any zone with --timezone."
+        )
+    return moment
+
+
+def parse_interval(interval: Any) -> pd.Timedelta | None:
+    """A duration such as "12D", or a number of days."""
+    if interval is None:
+        return None
+    text = re.sub(r"(?<=[\d.]) ?d$|^([\d.]+)$", r"\1D", str(interval).strip())
+    try:
+        duration = pd.Timedelta(text)
+    except ValueError:
+        duration = pd.NaT
+    if not duration >= pd.Timedelta(milliseconds=1):
+        raise InputError(f"Cannot read the interval {quoted(interval)}. Write it like 12D, 1h or 10min.")
+    return duration
 
 
 def parse_zone(zone: str | tzinfo | None) -> tzinfo | None:
@@ -68,6 +106,12 @@ def parse_box(bbox: Sequence[float] | str | None) -> Box | None:
     if not (west <= east and south <= north):
         raise InputError(problem)
     return west, south, east, north
+
+
+def check_sparse(source: str, cells: int, present: int, what: str, remedy: str) -> None:
+    """Refuse, before it is allocated, a table that is far larger than the values in it."""
+    limit = min(max(FREE_CELLS, MAX_CELLS_PER_VALUE * present), MAX_WHOLE_VALUES)
+    check_size(source, cells, limit, f"{what}, for {present:,} values,", remedy)
 
 
 def check_size(source: str, size: int, limit: int, what: str, remedy: str) -> None:

@@ -1,8 +1,9 @@
 """What each known product means by its columns: units, missing values, time zone and time of the pass."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, timedelta, timezone, tzinfo
 from itertools import pairwise
 
@@ -13,43 +14,149 @@ from jaxnorm.io.table import Table
 
 @dataclass(frozen=True)
 class Product:
-    """A product's conventions. `unit` is that of its displacement, or of its `temperature` columns."""
+    """A product's conventions. Columns are named by their `key`.
+
+    Attributes:
+        columns: The product is recognized by having all columns of one of these sets.
+        marker: It is also recognized by this pattern in the lines above its table.
+        unit: The unit of its displacement, or of its temperatures.
+        air: The columns of air temperature, the preferred one first.
+        temperatures: Its other columns of temperature.
+        missing: The codes for missing values in each column, and under "" in all others.
+        coded: The columns whose cells are tenths, a comma and a quality code.
+        tenths: Whether temperatures in °C have a decimal, so that whole numbers are in another unit.
+        utc_since: Stamps before this date are an hour ahead of UTC.
+    """
 
     name: str
+    columns: tuple[str, ...] = ()
+    marker: str | None = None
     unit: str | None = None
-    temperature: tuple[str, ...] = ()
-    missing: tuple[float, ...] = ()
+    air: tuple[str, ...] = ()
+    temperatures: tuple[str, ...] = ()
+    missing: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    coded: tuple[str, ...] = ()
+    tenths: bool = False
     zone: tzinfo | None = None
+    utc_since: str | None = None
     pass_time: str | None = None
     crs: str | None = None
     notes: tuple[str, ...] = ()
 
+    def codes(self, name: str) -> tuple[float, ...]:
+        """The codes for missing values in a column."""
+        return self.missing.get(key(name), self.missing.get("", ()))
 
+
+OPEN_METEO_CREDIT = "Weather data by Open-Meteo.com (https://open-meteo.com/), under CC BY 4.0."
+ISD_REJECTED = ("2", "3", "6", "7")  # the quality codes for suspect and erroneous values
 _INF = float("inf")
 _L3 = (
     "EGMS L3 is interpolated to 6 days from morning and evening passes, so it has no time of day and its "
     "thermal response is damped. Use L2a or L2b to measure thermal coefficients."
 )
-# A product is recognized by having all of the columns on the left.
-_BY_COLUMNS = {
-    ("pntid", "pntlat", "pntlon", "pntline"): Product("TU Delft", unit="m"),
-    ("id", "lat", "lon", "svet"): Product("SARPROZ", unit="mm"),
-    ("code", "vel"): Product("SqueeSAR or MintPy", unit="mm"),
-    ("messdatum",): Product("DWD", "C", ("tttu", "tt10", "tmk", "ttter"), (-999,), UTC),
-    ("stn", "yyyymmdd"): Product("KNMI", "0.1C", ("t", "tg"), zone=UTC),
-    ("tavg", "tmin", "tmax", "prcp"): Product("Meteostat", "C", ("tavg",)),
-    ("year", "month", "day", "hour", "temp", "rhum"): Product("Meteostat", "C", ("temp",), zone=UTC),
-    ("temp", "rhum", "prcp"): Product("Meteostat", "C", ("temp",)),
-    ("temp", "tmin", "tmax", "prcp"): Product("Meteostat", "C", ("temp",)),
-}
-
+_DWD = Product(
+    "DWD",
+    ("messdatum", "messdatumbeginn"),
+    unit="C",
+    air=("tttu", "tt10", "tmk", "ttter", "mott"),
+    temperatures=("txk", "tnk", "tgk", "tm510", "td10", "motx", "motn"),
+    missing={"": (-999,)},
+    zone=UTC,
+)
+_GSOD = Product(
+    "NOAA GSOD",
+    ("station date temp dewp", "station date temp tempattributes"),
+    unit="F",
+    air=("temp",),
+    temperatures=("dewp", "max", "min"),
+    missing={
+        "": (9999.9,),
+        "prcp": (99.99,),
+        **dict.fromkeys(("visib", "wdsp", "mxspd", "gust", "sndp", "stp"), (999.9, 9999.9)),
+    },
+    zone=UTC,
+)
+_METEOSTAT = Product(
+    "Meteostat",
+    ("tavg tmin tmax prcp", "temp rhum prcp", "temp tmin tmax prcp"),
+    unit="C",
+    air=("tavg", "temp"),
+    temperatures=("tmin", "tmax", "dwpt"),
+    tenths=True,
+)
+_OPEN_METEO = Product(
+    "Open-Meteo",
+    marker="utc.offset.seconds",
+    air=("temperature2m", "temperature2mmean"),
+    notes=(OPEN_METEO_CREDIT,),
+)
+_POWER = Product(
+    "NASA POWER",
+    marker="nasa/power",
+    unit="C",
+    air=("t2m",),
+    temperatures=("t2mmax", "t2mmin", "t2mdew", "t2mwet", "ts"),
+    missing={"": (-999,)},
+)
+# The first product that fits is taken.
+_PRODUCTS = (
+    Product(
+        "Campbell TOA5", marker=r"^toa5\b", missing={"": (7999, -7999, 2**31 - 1, -(2**31), _INF, -_INF)}
+    ),
+    Product("StaMPS-Visualizer", marker="export_res", unit="mm"),
+    Product("TU Delft", ("pntid pntlat pntlon pntline",), unit="m"),
+    Product("SARPROZ", ("id lat lon svet",), unit="mm"),
+    Product("SARvey", ("pointid velocity coherence omega demerror",), unit="mm"),
+    Product("SqueeSAR or MintPy", ("code vel",), unit="mm"),
+    _OPEN_METEO,
+    _POWER,
+    replace(_DWD, columns=("messdatum tt10", "messdatum rws10"), utc_since="2000-01-01"),
+    _DWD,
+    Product(
+        "KNMI",
+        ("stn yyyymmdd",),
+        unit="0.1C",
+        air=("t", "tg"),
+        temperatures=("tn", "tx", "td", "t10n"),
+        zone=UTC,
+    ),
+    Product(
+        "NOAA ISD",
+        ("station date tmp source", "station date tmp reporttype", "station date tmp wnd"),
+        unit="C",
+        air=("tmp",),
+        temperatures=("dew",),
+        missing={"tmp": (999.9,), "dew": (999.9,), "slp": (9999.9,)},
+        coded=("tmp", "dew", "slp"),
+        zone=UTC,
+    ),
+    _GSOD,
+    Product(
+        "NOAA Climate Data Online",
+        ("station date tavg", "station date tmax"),
+        air=("tavg",),
+        temperatures=("tmax", "tmin", "tobs"),
+        missing={"": (-9999,)},
+        tenths=True,
+    ),
+    Product("Environment Canada", ("climateid",), air=("temp", "meantemp")),
+    replace(_METEOSTAT, columns=("year month day hour temp rhum",), tenths=False, zone=UTC),
+    replace(_METEOSTAT, columns=("temp rhum prcp",), tenths=False),
+    _METEOSTAT,
+)
 
 # Our own outputs use these columns to state what the original's metadata said.
 UNIT_COLUMN, PASS_TIME_COLUMN = "displacement_unit", "pass_time_utc"
 
 
 def recognize(table: Table) -> Product:
+    """The product that a table comes from, with what this file says about its zone, unit and pass."""
     product = _by_convention(table)
+    if product is _OPEN_METEO:
+        product = replace(product, zone=_open_meteo_zone(table))
+    if product is _POWER:
+        product = replace(product, zone=_power_zone(table))
     unit, pass_time = _first_cell(table, UNIT_COLUMN), _first_cell(table, PASS_TIME_COLUMN)
     return replace(product, unit=unit or product.unit, pass_time=pass_time or product.pass_time)
 
@@ -61,24 +168,19 @@ def _first_cell(table: Table, name: str) -> str | None:
 
 def _by_convention(table: Table) -> Product:
     keys = set(map(key, table.names))
-    preamble = table.preamble.lower()
-    if re.search(r"^toa5\b", preamble, re.MULTILINE):
-        return Product("Campbell TOA5", missing=(-7999, _INF, -_INF))
-    if "export_res" in preamble:
-        return Product("StaMPS-Visualizer", unit="mm")
     if {"pid", "easting", "northing"} <= keys and ("meanvelocity" in keys or "egms" in table.source.lower()):
         return _egms(table)
-    if re.search("utc.offset.seconds", preamble):
-        temperature = ("temperature2m", "temperature2mmean")
-        return Product("Open-Meteo", temperature=temperature, zone=_open_meteo_zone(table))
-    if {"station", "date", "temp"} <= keys and (
-        "dewp" in keys or re.fullmatch(r"\w\d{10}", _first_cell(table, "station") or "")
-    ):
-        return Product("NOAA GSOD", "F", ("temp",), (9999.9, 999.9), UTC)
+    for product in _PRODUCTS:
+        marked = product.marker and re.search(product.marker, table.preamble, re.IGNORECASE | re.MULTILINE)
+        if marked or any(keys >= set(columns.split()) for columns in product.columns):
+            return product
+    if {"date", "temp"} <= keys and re.fullmatch(r"\w\d{10}", _first_cell(table, "station") or ""):
+        return _GSOD
     if "t2m" in keys:  # other services use the name for °C
         kelvin = re.match(r"[1-3]\d\d(\D|$)", _first_cell(table, "t2m") or "")
-        return Product("ERA5", "K", ("t2m",), zone=UTC) if kelvin else Product(table.format, None, ("t2m",))
-    return next((product for has, product in _BY_COLUMNS.items() if keys >= set(has)), Product(table.format))
+        era5 = Product("ERA5", unit="K", air=("t2m",), temperatures=("d2m", "skt", "stl1"), zone=UTC)
+        return era5 if kelvin else Product(table.format, air=("t2m",))
+    return Product(table.format)
 
 
 def _open_meteo_zone(table: Table) -> tzinfo:
@@ -92,23 +194,18 @@ def _open_meteo_zone(table: Table) -> tzinfo:
     )
 
 
+def _power_zone(table: Table) -> tzinfo | None:
+    """NASA POWER's local solar time is that of the nearest multiple of 15° of longitude."""
+    if re.search(r"\bin UTC\b", table.preamble):
+        return UTC
+    east = re.search(r"(?i)longitude\s+(-?1?\d?\d(?:\.\d+)?)", table.preamble)
+    return timezone(timedelta(hours=round(float(east[1]) / 15))) if east else None
+
+
 def _egms(table: Table) -> Product:
     if not table.has("latitude"):
         return Product("EGMS L3", unit="mm", crs="EPSG:3035", notes=(_L3,))
-    level = re.search(r"(?:EGMS_|<product_level>)(L2[ab])", f"{table.source} {table.preamble}")
-    starts = sorted(re.findall(r"<product_id>\w+?_\d{8}T(\d\d)(\d\d)(\d\d)_", table.preamble))
+    level = re.search(r"(?:EGMS_|<product_level>)(L2[ab])", f"{table.source} {table.metadata}")
+    starts = sorted(re.findall(r"<product_id>\w+?_\d{8}T(\d\d)(\d\d)(\d\d)_", table.metadata))
     pass_time = ":".join(starts[len(starts) // 2]) if starts else None
     return Product(f"EGMS {level[1] if level else 'L2'}", unit="mm", pass_time=pass_time)
-
-
-_TO_MM = {"m": 1000.0, "cm": 10.0, "mm": 1.0, "um": 1e-3, "µm": 1e-3, "μm": 1e-3, "inch": 25.4}
-_SPELLED = {"": "m", "centi": "cm", "milli": "mm", "micro": "um"}
-
-
-def to_millimetres(unit: str | None) -> tuple[float, str | None]:
-    """The factor that turns a length into mm, and the unit after it. Other units stay as they are."""
-    if unit is None:
-        return 1.0, None
-    spelled = re.fullmatch(r"(|centi|milli|micro)met(?:er|re)s?", unit.lower())
-    factor = _TO_MM.get(_SPELLED[spelled[1]] if spelled else unit.lower())
-    return (1.0, unit) if factor is None else (factor, "mm")

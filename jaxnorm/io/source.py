@@ -10,9 +10,11 @@ import pandas as pd
 from jaxnorm.errors import InputError
 from jaxnorm.io import options
 from jaxnorm.io.dates import has_time_of_day, merge_repeats, naive
+from jaxnorm.io.gis import in_degrees
 from jaxnorm.io.layout import Chunk, Layout, attributes_of, hash_ids, layout_of
 from jaxnorm.io.names import first_named, listed, quoted
 from jaxnorm.io.options import Box, Options
+from jaxnorm.io.table import Table
 
 _SPREADSHEET_COLUMNS = 16_000
 _DEGREES = (("longitude", "lon", "long", "lng", "pntlon"), ("latitude", "lat", "pntlat"))
@@ -34,6 +36,15 @@ class Source:
     parts: Sequence[Part]
     selection: Options = field(default_factory=Options)
     keep_alive: object = field(default=None, repr=False)
+    drivers: pd.DataFrame | None = field(default=None, repr=False)
+
+
+def drivers_of(displacement: Any) -> pd.DataFrame | None:
+    """The drivers that a logger's file holds beside its points, for a `Source` or a frame read from it."""
+    holder = (
+        displacement if isinstance(displacement, Source) else getattr(displacement, "attrs", {}).get("origin")
+    )
+    return getattr(holder, "drivers", None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +75,14 @@ def with_coordinates(layout: Layout, names: Sequence[str]) -> Layout:
             crs = "EPSG:4326" if degrees else layout.crs
             return replace(layout, x=names[x], y=names[y], degrees=degrees, crs=crs)
     return layout
+
+
+def with_geometry(layout: Layout, table: Table, names: Sequence[str]) -> Layout:
+    """`layout` with the coordinates of a table's geometry, or else those among its attributes `names`."""
+    layout = replace(layout, crs=table.crs or layout.crs)
+    if table.coordinates is None:
+        return with_coordinates(layout, names)
+    return replace(layout, x=table.coordinates[0], y=table.coordinates[1], degrees=in_degrees(table.crs))
 
 
 def with_pass_time(

@@ -1,9 +1,8 @@
 """A table from any kind of file: named columns, and blocks of rows that can be read on their own."""
 
-import re
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -13,14 +12,9 @@ import polars as pl
 
 from jaxnorm.errors import InputError
 from jaxnorm.io.cells import Rows
-from jaxnorm.io.names import key, listed, printable, quoted, split_unit, tidy
+from jaxnorm.io.names import key, listed, printable, quoted, tidy
 from jaxnorm.io.options import MAX_WHOLE_BYTES, check_size
-
-# Brackets after a name may also hold a remark, as in "Pier 2 (M)" or "Joint (in)".
-_UNIT = re.compile(
-    r"m|(?i:[cmuµμ]m|\w*met(er|re)s?|inch(es)?|k?hz|m?rad|\w*strain|[µμu]?ε|celsius|fahrenheit|kelvin"
-    r"|(0\.1 ?)?(°|º|deg(rees?)?)?[ _]?[cfk]|℃|°|deg)"
-)
+from jaxnorm.io.quantities import unit_in
 
 
 class Block(Protocol):
@@ -32,7 +26,16 @@ class Block(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """An opened table. `sample` is its first rows, and `preamble` what the file says beside the table."""
+    """An opened table.
+
+    Attributes:
+        sample: Its first rows.
+        units, statistics: The header's rows of units, and of how a logger formed each value, such as "Avg".
+        preamble: The lines above the header.
+        metadata: The text of an XML file that came with it.
+        unfinished: Whether it is text whose last line has no line end.
+        site: The longitude and latitude that all its points share, if it states them.
+    """
 
     source: str
     format: str
@@ -45,6 +48,10 @@ class Table:
     crs: str | None = None
     coordinates: tuple[str, str] | None = None
     keep_alive: object = field(default=None, repr=False)
+    statistics: Sequence[str] = ()
+    metadata: str = ""
+    unfinished: bool = False
+    site: Mapping[str, float] = field(default_factory=dict)
 
     def has(self, *keys: str) -> bool:
         return set(keys) <= set(map(key, self.names))
@@ -52,8 +59,11 @@ class Table:
     def unit(self, column: int) -> str | None:
         """The unit that the file states for a column, in a row of units or in the name."""
         stated = self.units[column] if column < len(self.units) else None
-        in_name = split_unit(self.names[column])[1] or ""
-        return stated or (in_name if _UNIT.fullmatch(in_name) else None)
+        return stated or unit_in(self.names[column])
+
+    def statistic(self, column: int) -> str:
+        """How a logger formed a column's values, in lower case, or "" if it does not say."""
+        return self.statistics[column].lower() if column < len(self.statistics) else ""
 
     def read(self, numeric: Collection[int] = ()) -> Rows:
         """All rows at once."""

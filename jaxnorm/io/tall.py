@@ -1,6 +1,7 @@
 """Tables with a row per epoch, or with a row per value, which are read whole."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,39 +11,48 @@ import polars as pl
 from jaxnorm.errors import InputError
 from jaxnorm.io import options
 from jaxnorm.io.cells import Rows, blank_codes, factorize
-from jaxnorm.io.dates import disagreement, merge_repeats, to_utc
+from jaxnorm.io.clock import Clock
+from jaxnorm.io.dates import disagreement, has_time_of_day, merge_repeats
+from jaxnorm.io.environment import default_drivers, drivers_in
+from jaxnorm.io.header import ID_KEYS
 from jaxnorm.io.layout import Chunk, Layout
-from jaxnorm.io.names import find_columns, first_named, key, listed, quoted, split_unit
+from jaxnorm.io.names import Unclear, find_columns, first_named, key, listed, quoted, split_unit
 from jaxnorm.io.options import Options
-from jaxnorm.io.products import Product, to_millimetres
-from jaxnorm.io.source import Source, inside, split, with_coordinates, with_pass_time
+from jaxnorm.io.products import Product
+from jaxnorm.io.quantities import length_in, to_millimetres
+from jaxnorm.io.roles import POINT, UNCLEAR, Roles, assign_roles
+from jaxnorm.io.source import Source, inside, split, with_coordinates, with_geometry, with_pass_time
 from jaxnorm.io.table import Table
-from jaxnorm.io.timeline import Clock, measured_columns, read_rows, read_values
-from jaxnorm.io.wide import ID_KEYS
+from jaxnorm.io.timeline import Readings
+from jaxnorm.io.zones import DAY, spacing, stated_zone
 
+THERMOMETER = "thermometer"  # the attribute that names a point's own column of temperature
 _VALUE = re.compile(r"value|wert|los|d|(los)?(disp|displacement|deformation)(mm|cm|m)?")
 
 
 def open_tall(table: Table, clock: Clock, product: Product, given: Options) -> Source:
-    skip = [*clock.columns, *find_columns(table.names, given.exclude, table.source)]
+    """Read a table with a column of times: its other columns are points, or one of them names the point."""
+    excluded = find_columns(table.names, given.exclude, table.source)
     named = first_named(table.names, ID_KEYS)
-    rows = read_rows(table, clock, [] if named is None else [named])
-    dates = clock.read(rows, given.dayfirst)
-    measured, text = measured_columns(table, rows, skip)
-    id_column = _id_column(
-        rows, dates.times, [c for c in (named, *text) if c is not None and c not in skip], measured
+    readings = Readings.of(table, product, clock, given, [] if named is None else [named])
+    measured, text = ([c for c in cs if c not in excluded] for cs in (readings.measured, readings.text))
+    candidates = [c for c in (named, *text) if c is not None and c not in (*clock.columns, *excluded)]
+    id_column = _id_column(readings.rows, readings.times, candidates, measured)
+    label = table.names[clock.date[0]] if len(clock.date) == 1 and not clock.elapsed else ""
+    layout = Layout(
+        table.source,
+        product.name,
+        # Times are written in UTC, so the label must not state the zone that they had.
+        time_label=label if label and not stated_zone(label, "") else "time",
+        date_format=readings.dates.format,
+        notes=readings.notes,
+        unfinished=table.unfinished,
     )
-    series = None if id_column is None else factorize(rows.raw(id_column))[1]
-    times, utc = to_utc(dates, given.zone or product.zone, rows.place, series)
-    label = table.names[clock.date[0]] if len(clock.date) == 1 else ""
-    layout = Layout(table.source, product.name, time_label=label or "time", date_format=dates.format, utc=utc)
     if id_column is None:
-        notes = [f"Columns of text were left out: {listed(table.names[c] for c in text)}."] if text else []
-        times, chunk, layout = _by_epoch(table, rows, times, measured, product, given, layout)
-    else:
-        columns = [c for c in sorted(measured + text) if c != id_column]
-        times, chunk, layout, notes = _by_value(table, rows, times, id_column, columns, given, layout)
-    layout = replace(layout, notes=(*layout.notes, *notes))
+        return _by_epoch(readings, excluded, given, layout)
+    times, utc = readings.in_utc(0 * DAY, factorize(readings.rows.raw(id_column))[1])
+    columns = [c for c in sorted(measured + text) if c != id_column]
+    times, chunk, layout = _by_value(readings, times, id_column, columns, given, replace(layout, utc=utc))
     epochs, layout = with_pass_time(times, layout, given.pass_time)
     return Source(epochs, layout, split(chunk), given)
 
@@ -68,27 +78,40 @@ def _id_column(rows: Rows, times: np.ndarray, candidates: list[int], measured: l
 def _convert(table: Table, column: int, given: Options) -> tuple[str, float, str | None]:
     """A column's name, factor and unit once lengths are in mm. A name never keeps a unit that is wrong."""
     name, stated = table.names[column], table.unit(column)
-    scale, unit = to_millimetres(stated or given.units)
+    scale, unit = to_millimetres(stated or length_in(table.preamble) or given.units)
     bare, in_name = split_unit(name)
     return f"{bare} (mm)" if scale != 1 and stated and stated == in_name else name, scale, unit
 
 
-def _by_epoch(
-    table: Table,
-    rows: Rows,
-    times: np.ndarray,
-    columns: list[int],
-    product: Product,
-    given: Options,
-    layout: Layout,
-) -> tuple[np.ndarray, Chunk, Layout]:
+def _points(readings: Readings, roles: Roles, excluded: list[int], given: Options) -> list[int]:
+    """The columns to analyze: those that the user named, or else those whose role is to be a point."""
+    table = readings.table
     if given.points:
-        columns = sorted(find_columns(table.names, given.points, table.source))
-    if not columns:
-        raise InputError(
-            f"{table.source} has no column of numbers to analyze among {listed(table.names)}. "
-            "Cells must hold numbers alone, without units."
+        return sorted(find_columns(table.names, given.points, table.source))
+    points, unclear = ([c for c in roles.having(role) if c not in excluded] for role in (POINT, UNCLEAR))
+    if unclear and points:
+        raise Unclear(
+            f"{table.source}: {listed(table.names[c] for c in unclear)} could be points or temperatures. "
+            "Name the points with --points (points=), or give the columns their units, as in 'T1 (°C)'.",
+            {
+                "points": [table.names[c] for c in points],
+                "drivers": [table.names[c] for c in excluded or unclear],
+            },
         )
+    if not (points or unclear):
+        others = [table.names[c] for c in roles.of if c not in excluded]
+        seen = " ".join(roles.note(table, [])) or "Cells must hold numbers alone, without units."
+        raise Unclear(
+            f"{table.source} has no column of numbers to analyze among {listed(table.names)}. {seen}",
+            {"points": others[:1]},
+        )
+    return points or unclear
+
+
+def _by_epoch(readings: Readings, excluded: list[int], given: Options, layout: Layout) -> Source:
+    table, measured = readings.table, readings.measured
+    roles = assign_roles(table, readings.product, measured, readings.times, readings.values(measured, False))
+    columns = _points(readings, roles, excluded, given)
     names, scales, units = zip(*(_convert(table, column, given) for column in columns), strict=True)
     points = pd.Index(names, dtype=str, name="point")
     if points.has_duplicates:
@@ -96,24 +119,44 @@ def _by_epoch(
             f"{table.source}: the column name {quoted(points[points.duplicated()][0])} is a duplicate. "
             "Give each point its own name."
         )
-    values = read_values(rows, columns, product.missing)
-    notes = list(blank_codes(values))
-    times, values = merge_repeats(times, values * scales, names, rows.place)
+    values = readings.values(columns)
+    notes = [*layout.notes, *blank_codes(values), *([] if given.points else roles.note(table, columns))]
+    if text := [table.names[c] for c in readings.text]:
+        notes.append(f"Columns of text were left out: {listed(text)}.")
+    daily = spacing(readings.times) == DAY and not has_time_of_day(readings.times)
+    if means := daily and readings.are_means(roles.having(POINT)):
+        notes.append(
+            "The logger stamps a day's mean at its end, so each was moved to the day that it covers."
+        )
+    times, utc = readings.in_utc(int(means) * DAY)
+    times, values = merge_repeats(times, values * scales, names, readings.rows.place)
     if converted := [name for name, scale in zip(names, scales, strict=True) if scale != 1]:
         notes.append(f"Converted to mm: {listed(converted, 10)}.")
-    unit = units[0] if len(set(units)) == 1 else None
-    return times, Chunk.of(points, values), replace(layout, unit=unit, notes=tuple(notes))
+    own, drivers = default_drivers(readings, roles, columns), None
+    if own:
+        with suppress(InputError):  # a faulty thermometer matters only once it is asked for
+            drivers = drivers_in(readings, roles, own, None)
+    attributes = pd.DataFrame(dict(table.site), index=points)
+    if roles.thermometers:
+        paired = {point: table.names[sensor] for point, sensor in roles.thermometers.items()}
+        attributes[THERMOMETER] = [paired.get(column) for column in columns]
+    layout = replace(
+        with_coordinates(layout, list(table.site)),
+        unit=units[0] if len(set(units)) == 1 else None,
+        utc=utc,
+        notes=tuple(notes),
+        drivers=tuple(table.names[column] for column in own),
+    )
+    epochs, layout = with_pass_time(times, layout, given.pass_time)
+    # The points were matched, and checked, by name.
+    selection = replace(given, points=None)
+    return Source(epochs, layout, split(Chunk.of(points, values, attributes)), selection, drivers=drivers)
 
 
 def _by_value(
-    table: Table,
-    rows: Rows,
-    times: np.ndarray,
-    id_column: int,
-    columns: list[int],
-    given: Options,
-    layout: Layout,
-) -> tuple[np.ndarray, Chunk, Layout, list[str]]:
+    readings: Readings, times: np.ndarray, id_column: int, columns: list[int], given: Options, layout: Layout
+) -> tuple[np.ndarray, Chunk, Layout]:
+    table, rows = readings.table, readings.rows
     ids = rows.text(id_column)
     if ids.has_nulls():
         raise InputError(
@@ -122,16 +165,24 @@ def _by_value(
     first, point = factorize(ids)
     points = pd.Index(ids.gather(first).to_numpy(), dtype=str, name="point")
     steady = [c for c in columns if rows.raw(c).eq_missing(rows.raw(c).gather(first[point])).all()]
-    value = _value_column(table, rows, [c for c in columns if c not in steady] or columns)
+    value = _value_column(readings, [c for c in columns if c not in steady] or columns)
     heads = replace(rows, frame=rows.frame[first])
     attributes = heads.attributes({c: heads.kind(c) for c in steady if c != value})
 
+    layout = with_geometry(layout, table, list(attributes.select_dtypes("number").columns))
+    keep = points.isin(given.points) if given.points else np.ones(len(points), bool)
+    if given.bbox and layout.x:
+        keep &= inside(given.bbox, *attributes[[layout.x, layout.y]].to_numpy(float, na_value=np.nan).T)
+    cells = readings.values([value])[:, 0]
+    if keep.any() and not keep.all():  # other points may have epochs of their own, which take room
+        chosen = keep[point]
+        rows, ids, times, cells = rows.filter(chosen), ids.filter(chosen), times[chosen], cells[chosen]
+        point, points, attributes = (np.cumsum(keep) - 1)[point[chosen]], points[keep], attributes[keep]
+        keep = keep[keep]
+
     epochs, epoch = np.unique(times, return_inverse=True)
-    remedy = "Resample the points to common epochs."
-    options.check_size(
-        table.source, len(epochs) * len(points), options.MAX_WHOLE_VALUES, "epochs x points", remedy
-    )
-    cells = rows.numbers([value])[0]
+    remedy = "The points share few epochs: round their times to common ones, or choose some with --points."
+    options.check_sparse(table.source, len(epochs) * len(points), len(cells), "epochs x points", remedy)
     known = np.flatnonzero(~np.isnan(cells))
     values = np.full((len(epochs), len(points)), np.nan)
     values[epoch[known[::-1]], point[known[::-1]]] = cells[known[::-1]]
@@ -140,24 +191,25 @@ def _by_value(
         both = np.array([values[epoch[row], point[row]], cells[row]])
         raise disagreement(rows.place(row), times[row], ids[row], both)
 
-    notes = list(blank_codes(values))
+    notes = [*layout.notes, *blank_codes(values)]
     if unused := [table.names[c] for c in columns if c != value and c not in steady]:
         notes.append(f"Values are from {quoted(table.names[value])}. Left out: {listed(unused)}.")
     label, scale, unit = _convert(table, value, given)
     if scale != 1:
         notes.append("Values were converted to mm.")
-    layout = replace(
-        layout, orientation="long", point_label=table.names[id_column], value_label=label, unit=unit
-    )
-    layout = with_coordinates(layout, list(attributes.select_dtypes("number").columns))
-    keep = points.isin(given.points) if given.points else np.ones(len(points), bool)
-    if given.bbox and layout.x:
-        keep &= inside(given.bbox, *attributes[[layout.x, layout.y]].to_numpy(float, na_value=np.nan).T)
-    return epochs, Chunk.of(points, values * scale, attributes).take(np.flatnonzero(keep)), layout, notes
+    layout = replace(layout, orientation="long", point_label=table.names[id_column], value_label=label)
+    chunk = Chunk.of(points, values * scale, attributes).take(np.flatnonzero(keep))
+    return epochs, chunk, replace(layout, unit=unit, notes=tuple(notes))
 
 
-def _value_column(table: Table, rows: Rows, columns: list[int]) -> int:
-    numbers = [c for c, count in zip(columns, rows.count_kinds(columns)[0], strict=True) if count]
+def _value_column(readings: Readings, columns: list[int]) -> int:
+    table = readings.table
+    numbers = [c for c, count in zip(columns, readings.rows.count_kinds(columns)[0], strict=True) if count]
+    if len(numbers) > 1:
+        roles = assign_roles(
+            table, readings.product, numbers, readings.times, readings.values(numbers, False)
+        )
+        numbers = roles.having(POINT, UNCLEAR) or numbers
     named = [c for c in numbers if _VALUE.fullmatch(key(table.names[c]))]
     if len(named or numbers) != 1:
         raise InputError(

@@ -1,99 +1,119 @@
-"""Tables with a row per time: finding and reading their dates and their columns of numbers."""
+"""Tables with a row per time: their rows, their times in UTC and their columns of numbers."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import tzinfo
 
 import numpy as np
 import polars as pl
 
 from jaxnorm.errors import InputError
-from jaxnorm.io.cells import Rows, factorize
-from jaxnorm.io.dates import Dates, parse_dates, spellings
-from jaxnorm.io.header import DATE_PARTS, TIME_KEYS
-from jaxnorm.io.names import first_named, key, listed
+from jaxnorm.io.cells import Rows
+from jaxnorm.io.clock import Clock
+from jaxnorm.io.dates import Dates, has_time_of_day, to_utc
+from jaxnorm.io.names import key
+from jaxnorm.io.options import Options
+from jaxnorm.io.products import ISD_REJECTED, Product
 from jaxnorm.io.table import Table
+from jaxnorm.io.zones import hour_ahead, standard_time, stated_zone
 
-_HOUR_KEYS = ("hour", "hh", "hr")
 # Counters, station numbers and quality flags are numbers, but measure nothing.
 _BOOKKEEPING = re.compile(
     r"|unnamed\d+|id|record|index|row|n[or]|stn|stationsid|station|locationid|qn\d*|eor|expver|number"
-    r"|comments?|notes?|remarks?|\w+attributes|\w+source"
+    r"|comments?|notes?|remarks?|\w+attributes|\w+source|climateid"
 )
+_MEANS = ("avg", "tot", "min", "max", "wvc")
 
 
-@dataclass(frozen=True)
-class Clock:
-    """The columns that tell the time: a date or year, month and day; then any time, or hour and minute."""
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """All rows of a table, with their dates.
 
-    date: tuple[int, ...]
-    time: tuple[int, ...] = ()
+    Attributes:
+        zone: The zone of the dates that state none themselves, if the file or the user gave one.
+        measured, text: The columns of numbers and of text, apart from the time and mere bookkeeping.
+    """
+
+    table: Table
+    product: Product
+    rows: Rows
+    dates: Dates
+    zone: tzinfo | None
+    measured: list[int]
+    text: list[int]
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls, table: Table, product: Product, clock: Clock, given: Options, labels: Sequence[int] = ()
+    ) -> "Readings":
+        """Read the table. The columns `labels` are kept as text, even if they look like numbers."""
+        coded = [column for column, name in enumerate(table.names) if key(name) in product.coded]
+        others = [c for c in range(len(table.names)) if c not in (*clock.columns, *labels, *coded)]
+        _, words = table.sample.count_kinds(others)
+        rows = table.read([column for column, count in zip(others, words, strict=True) if not count])
+        rows = replace(rows, frame=rows.frame.with_columns(_decoded(rows.text(column)) for column in coded))
+        dates = clock.read(rows, given, table.source)
+        notes = list(dates.notes)
+        header = " ".join(f"{table.names[c]} {table.unit(c) or ''}" for c in clock.columns)
+        stated = stated_zone(header, "" if product.zone else table.preamble) or product.zone
+        zone = stated or given.zone
+        if stated and given.zone and stated != given.zone and has_time_of_day(dates.times):
+            notes.append(f"The times are in the file's own zone, {stated}, and not in {given.zone}.")
+        if not stated and re.search(r"\bLST\b", header + table.preamble):
+            zone = zone and standard_time(zone, dates.times[0])
+            notes.append(
+                f"The times are in local standard or solar time, {zone or 'whose zone --timezone can give'}."
+            )
+        if product.utc_since and (ahead := hour_ahead(dates.times, product.utc_since)).any():
+            dates = replace(dates, times=dates.times - ahead * np.timedelta64(1, "h"))
+            notes.append(f"Stamps before {product.utc_since} are in UTC+1, and were converted to UTC.")
+        measured, text = _measured_columns(table, rows, clock.columns)
+        return cls(table, product, rows, dates, zone, measured, text, tuple(notes))
 
     @property
-    def columns(self) -> tuple[int, ...]:
-        return self.date + self.time
+    def times(self) -> np.ndarray:
+        """The times as the file has them."""
+        return self.dates.times
 
-    def read(self, rows: Rows, dayfirst: bool | None) -> Dates:
-        if len(self.date) == 1 and rows.raw(self.date[0]).dtype.is_temporal() and not self.time:
-            return parse_dates(rows.raw(self.date[0]), rows.place, dayfirst)
-        date, *rest = [rows.text(column) for column in self.date]
-        for part in rest:
-            date = date + "-" + part.str.zfill(2)
-        if self.time:
-            time = [rows.text(column).str.zfill(2) for column in self.time]
-            if not time[0].str.contains(":").any():
-                time = [time[0] + ":" + (time[1] if time[1:] else "00")]
-            date = date.str.replace(r"[ T]00:00:00(\.0+)?$", "") + " " + time[0]
-        first, at = factorize(date)  # a long table repeats each date
-        dates = parse_dates(date.gather(first), lambda i: rows.place(int(first[i])), dayfirst)
-        return Dates(dates.times[at], dates.aware[at], dates.format)
+    def in_utc(self, earlier: np.timedelta64, series: np.ndarray | None = None) -> tuple[np.ndarray, bool]:
+        """The times in UTC, moved `earlier`, and whether their zone is known."""
+        times, utc = to_utc(self.dates, self.zone, self.rows.place, series)
+        return times - earlier, utc
 
+    def values(self, columns: Sequence[int], strict: bool = True) -> np.ndarray:
+        """Rows x columns, with the product's codes as gaps. Text is refused, or a gap if not `strict`."""
+        values = self.rows.numbers(columns, strict)
+        for series, column in zip(values, columns, strict=True) if self.product.missing else ():
+            series[np.isin(series, self.product.codes(self.table.names[column]))] = np.nan
+        return values.T
 
-def find_clock(table: Table) -> Clock | None:
-    sample, names = table.sample, table.names
-    hour, minute = first_named(names, _HOUR_KEYS), first_named(names, ("minute", "min"))
-    split = () if hour is None else (hour,) if minute is None else (hour, minute)
-    head = sample.frame.head(5).drop("row").select(pl.all().cast(pl.String).str.strip_chars()).rows()
-    dated, timed = [], []
-    for column, cells in enumerate(zip(*head, strict=True)):
-        filled = [cell for cell in cells if cell]
-        if 2 * sum(bool(spellings(cell)) for cell in filled) >= max(1, len(filled)):
-            dated.append(column)
-        elif filled and all(re.fullmatch(r"\d\d?:\d\d(:[\d.]+)?( ?[AaPp][Mm])?", cell) for cell in filled):
-            timed.append(column)
-    named = first_named([names[column] for column in dated], TIME_KEYS)
-    if named is None and table.has(*DATE_PARTS):
-        keys = list(map(key, names))
-        return Clock(tuple(map(keys.index, DATE_PARTS)), split or tuple(timed[:1]))
-    if not dated:
-        unix = first_named(names, TIME_KEYS)
-        return None if unix is None else Clock((unix,))
-    date = dated[named or 0]
-    if any(re.search(r":(?!00(:00)?(\.0+)?$)\d\d", row[date] or "") for row in head):
-        return Clock((date,))
-    return Clock((date,), tuple(timed[:1]) or split)
+    def are_means(self, columns: Sequence[int]) -> bool:
+        """Whether a logger says that most of the columns sum up the period that ends at their stamp."""
+        return 2 * sum(self.table.statistic(column) in _MEANS for column in columns) > len(columns)
 
 
-def no_dates(table: Table) -> InputError:
-    return InputError(
-        f"{table.source}: found no dates in the columns {listed(table.names, 12)}. "
-        "Give dates such as 2020-12-31 either in a column or as the column names."
+def _decoded(cells: pl.Series) -> pl.Series:
+    """NOAA's "+0050,1" is 5.0 with a quality code. A cell of any other form is left for the usual reading."""
+    cell = pl.first()
+    tenths = cell.str.extract(r"^\+?(-?\d+),\w$").cast(pl.Float64)
+    rejected = cell.str.slice(-1).is_in(ISD_REJECTED)
+    value = (
+        pl.when(tenths.is_null())
+        .then(cell)
+        .when(~rejected)
+        .then(tenths.cast(pl.Int64).cast(pl.String) + "e-1")
     )
+    return cells.to_frame().select(value.alias(cells.name)).to_series()
 
 
-def read_rows(table: Table, clock: Clock, text: Sequence[int] = ()) -> Rows:
-    """All rows, reading as numbers the columns whose first cells are numbers."""
-    others = [column for column in range(len(table.names)) if column not in (*clock.columns, *text)]
-    _, words = table.sample.count_kinds(others)
-    return table.read([column for column, count in zip(others, words, strict=True) if not count])
-
-
-def measured_columns(table: Table, rows: Rows, skip: Sequence[int]) -> tuple[list[int], list[int]]:
+def _measured_columns(table: Table, rows: Rows, skip: Sequence[int]) -> tuple[list[int], list[int]]:
     """The columns that hold measurements, and those that hold text.
 
     A column of numbers with some text in it counts as measured, so that reading it refuses that text.
     """
-    columns = [i for i, name in enumerate(table.names) if i not in skip]
+    columns = [i for i in range(len(table.names)) if i not in skip]
     numbers, words = rows.count_kinds(columns)
     measured: list[int] = []
     text: list[int] = []
@@ -105,10 +125,3 @@ def measured_columns(table: Table, rows: Rows, skip: Sequence[int]) -> tuple[lis
         if not _BOOKKEEPING.fullmatch(key(table.names[column])):
             (measured if 10 * n >= w else text).append(column)
     return measured, text
-
-
-def read_values(rows: Rows, columns: Sequence[int], missing: Sequence[float]) -> np.ndarray:
-    """Rows x columns, with the product's codes for missing values as gaps."""
-    values = rows.numbers(columns).T
-    values[np.isin(values, missing)] = np.nan
-    return values

@@ -11,19 +11,18 @@ import polars as pl
 
 from jaxnorm.errors import InputError
 from jaxnorm.io.cells import blank_codes
-from jaxnorm.io.dates import merge_repeats, parse_dates, split_label, to_utc
-from jaxnorm.io.gis import in_degrees
+from jaxnorm.io.dates import has_time_of_day, merge_repeats, parse_dates, split_label, to_utc
+from jaxnorm.io.daynumbers import from_day_numbers, from_steps
+from jaxnorm.io.header import ID_KEYS
 from jaxnorm.io.layout import Chunk, Layout
 from jaxnorm.io.names import first_named, key, listed, quoted, split_unit
 from jaxnorm.io.options import Options
-from jaxnorm.io.products import PASS_TIME_COLUMN, UNIT_COLUMN, Product, to_millimetres
-from jaxnorm.io.source import Source, inside, with_coordinates, with_pass_time
+from jaxnorm.io.products import PASS_TIME_COLUMN, UNIT_COLUMN, Product
+from jaxnorm.io.quantities import length_in, to_millimetres
+from jaxnorm.io.source import Source, inside, with_coordinates, with_geometry, with_pass_time
 from jaxnorm.io.table import Block, Table
+from jaxnorm.io.zones import stated_zone
 
-ID_KEYS = (
-    *("pid", "point", "pointid", "pntid", "psid", "code", "id", "pointname", "sensor", "sensorid", "name"),
-    *("target", "prism", "pier", "station", "stationid", "label", "punkt"),
-)
 _DISPLACEMENT = ("", "d", "x", "date", "disp", "displacement", "def", "defo", "los")
 
 Labels = dict[int, tuple[str, str]]
@@ -80,7 +79,34 @@ def date_columns(table: Table) -> Labels:
     return {column: label for column, label in labels.items() if label}
 
 
+def counted_columns(table: Table, given: Options) -> tuple[Labels, list[str]]:
+    """Dates for a row per point whose epochs are day numbers, days since a start, or "Run 1" and so on.
+
+    Returns no labels unless the first column names the points or the table has coordinates.
+    """
+    sample, names = table.sample, table.names
+    named = sample.kind(0) is str and sample.text(0).n_unique() == len(sample)
+    families: dict[str, dict[int, float]] = defaultdict(dict)
+    for column, name in enumerate(names):
+        if match := re.fullmatch(r"(\D*?)(\d+(?:[.,]\d+)?)", split_unit(name)[0]):
+            families[match[1]][column] = float(match[2].replace(",", "."))
+    stem = max(families, key=lambda stem: len(families[stem]), default="")
+    numbers = np.array(list(families[stem].values()))
+    numbered = key(names[0]) in ID_KEYS and not stem
+    if len(numbers) < 3 or not (named or numbered or with_coordinates(Layout(), names).x):
+        return {}, []
+    if counted := from_day_numbers(numbers, stem):
+        times, note = counted[0], f"The names of the columns were read as {counted[1]}."
+    else:
+        days = pd.Timedelta(days=1) if key(stem) in ("", "d", "day") else None
+        seen = f"{table.source} has no dates, but the columns {listed((names[c] for c in families[stem]), 4)}"
+        times, note = from_steps(numbers, days, given, seen)
+    texts = np.datetime_as_string(times, "s" if has_time_of_day(times) else "D")
+    return {column: ("", str(text)) for column, text in zip(families[stem], texts, strict=True)}, [note]
+
+
 def open_wide(table: Table, labels: Labels, product: Product, given: Options) -> Source:
+    """Plan how to read any block of the table, from its header and first rows."""
     names, source = table.names, table.source
     if given.exclude:
         raise InputError(
@@ -93,7 +119,7 @@ def open_wide(table: Table, labels: Labels, product: Product, given: Options) ->
         return f"{source}, name of column {dated[i] + 1}"
 
     dates = parse_dates(pl.Series([labels[column][1] for column in dated]), place, given.dayfirst)
-    times, utc = to_utc(dates, given.zone, place)
+    times, utc = to_utc(dates, stated_zone("", table.preamble) or given.zone, place)
     others = [
         i for i, name in enumerate(names) if i not in labels and name not in (UNIT_COLUMN, PASS_TIME_COLUMN)
     ]
@@ -103,7 +129,9 @@ def open_wide(table: Table, labels: Labels, product: Product, given: Options) ->
         notes.append(
             "The file has no column of ids, so its points are numbered from 1 in the order of its rows."
         )
-    stated = [table.unit(column) or given.units or product.unit for column in dated]
+    # A column that states the unit is part of the header, but a product's usual unit is a guess.
+    own = product.unit if table.has(key(UNIT_COLUMN)) else length_in(table.preamble)
+    stated = [table.unit(column) or own or given.units or product.unit for column in dated]
     scales, units = zip(*map(to_millimetres, stated), strict=True)
     if converted := {unit for unit, scale in zip(stated, scales, strict=True) if scale != 1}:
         notes.append(f"Values were converted from {listed(sorted(map(str, converted)))} to mm.")
@@ -114,16 +142,13 @@ def open_wide(table: Table, labels: Labels, product: Product, given: Options) ->
         point_label="point" if id_column is None else names[id_column] or "point",
         date_format=labels[dated[0]][0] + (dates.format or "%Y%m%d"),
         unit=units[0] if len(set(units)) == 1 else None,
-        crs=table.crs or product.crs,
+        crs=product.crs,
         utc=utc,
         notes=(*product.notes, *notes),
+        unfinished=table.unfinished,
     )
-    if table.coordinates:
-        x, y = table.coordinates
-        layout = replace(layout, x=x, y=y, degrees=bool(table.crs and in_degrees(table.crs)))
-    else:
-        numbers, words = table.sample.count_kinds(list(kinds))
-        layout = with_coordinates(layout, [names[i] for i in compress(kinds, numbers > words)])
+    numbers, words = table.sample.count_kinds(list(kinds))
+    layout = with_geometry(layout, table, [names[i] for i in compress(kinds, numbers > words)])
     epochs, layout = with_pass_time(np.unique(times), layout, given.pass_time, product.pass_time)
     axes = [names.index(name) for name in (layout.x, layout.y) if name]
     kinds |= {axis: float for axis in axes if kinds[axis] is str}
@@ -143,7 +168,9 @@ def _displacement_columns(table: Table, labels: Labels) -> tuple[list[int], list
             raise InputError(
                 f"{table.source}, name of column {column + 1}: {quoted(name)} is not a date. Correct it."
             )
-        if not name and column and column - 1 in labels and table.sample.count_kinds([column])[0][0]:
+        # A first column without a name holds ids, unless it is of fractions.
+        unnamed = not name and (near if column else near and table.sample.kind(0) is float)
+        if unnamed and table.sample.count_kinds([column])[0][0]:
             raise InputError(
                 f"{table.source}: column {column + 1} has values but no name. Name or delete it."
             )

@@ -1,0 +1,167 @@
+"""Finding and reading the columns that tell the time in a table with a row per time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from jaxnorm.errors import InputError
+from jaxnorm.io.cells import Rows, factorize
+from jaxnorm.io.dates import TIME_OF_DAY, Dates, parse_dates, spellings
+from jaxnorm.io.daynumbers import from_day_numbers, from_steps, step_in
+from jaxnorm.io.header import DAY_OF_YEAR, ID_KEYS, TIME_KEYS, date_parts, is_time_name
+from jaxnorm.io.names import first_named, key, listed
+from jaxnorm.io.options import Options
+from jaxnorm.io.table import Table
+
+_MIDNIGHT = r"[ T]0?0:00(:00(\.0+)?)?"
+_CLOCK_PARTS = (
+    ("hour", "hh", "hr", "stunde", "heure", "hora", "ora", "uur", "hhmm", "hourminute", "hhmmss"),
+    ("minute", "min", "mn", "mi"),
+    ("second", "sec", "ss"),
+)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The columns that tell the time.
+
+    Attributes:
+        date: A date, or a year with a month and a day, with a month, or with a day of the year.
+        time: A time of day, or an hour with any minute and second.
+        elapsed: Whether there are no dates, and `date` is a column of elapsed time or is empty.
+    """
+
+    date: tuple[int, ...]
+    time: tuple[int, ...] = ()
+    elapsed: bool = False
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return self.date + self.time
+
+    def read(self, rows: Rows, given: Options, source: str) -> Dates:
+        """The time of each row."""
+        if self.elapsed:
+            return self._count(rows, given, source)
+        first_column = rows.raw(self.date[0])
+        if len(self.date) == 1 and first_column.dtype.is_temporal() and not self.time:
+            return parse_dates(first_column, rows.place, given.dayfirst)
+        date, note = self._date(rows, given)
+        if self.time:
+            date = date.str.replace(f"{_MIDNIGHT}$", "") + " " + self._time(rows)
+        first, at = factorize(date)  # a long table repeats each date
+        dates = parse_dates(
+            date.gather(first), lambda i: rows.place(int(first[i])), given.dayfirst, rows.names[self.date[0]]
+        )
+        local = date.gather(first).str.contains(rf"{_MIDNIGHT} ?[+-]\d\d(:?\d\d)?$").all()
+        notes = dates.notes + note
+        return Dates(dates.times[at], dates.aware[at], dates.format, notes, local_midnights=bool(local))
+
+    def _date(self, rows: Rows, given: Options) -> tuple[pl.Series, tuple[str, ...]]:
+        date, *rest = [rows.text(column) for column in self.date]
+        if not rest and self.time and date.str.contains(r"^\d{5,7}$").all():
+            days = parse_dates(date, rows.place, given.dayfirst, rows.names[self.date[0]])
+            return pl.Series(days.times).dt.strftime("%Y-%m-%d"), days.notes
+        if len(rest) == 1 and key(rows.names[self.date[1]]) in DAY_OF_YEAR:
+            both = date + "-" + rest[0].str.zfill(3)
+            return both.str.to_date("%Y-%j", strict=False).cast(pl.String).fill_null(both), ()
+        if rest:
+            date = date.str.replace(r"^([0-6]?\d)$", "20${1}").str.replace(r"^([7-9]\d)$", "19${1}")
+            date = date + "-" + rest[0].str.zfill(2) + "-" + (rest[1].str.zfill(2) if rest[1:] else "01")
+        return date, ()
+
+    def _time(self, rows: Rows) -> pl.Series:
+        hour, *rest = [rows.text(column).str.zfill(2) for column in self.time]
+        if hour.str.contains(":").any():
+            return hour
+        if not rest and (digits := len(max(hour.drop_nulls(), key=len, default=""))) > 2:  # 930 is 09:30
+            packed = hour.str.zfill(4 if digits <= 4 else 6)
+            return packed.str.replace_all(r"(\d\d)", "${1}:").str.strip_suffix(":")
+        for part in rest:
+            hour = hour + ":" + part
+        return hour if rest else hour + ":00"
+
+    def _count(self, rows: Rows, given: Options, source: str) -> Dates:
+        steps, unit = np.arange(len(rows), dtype=float), None
+        if self.date:
+            steps, unit = rows.numbers(self.date)[0], step_in(rows.names[self.date[0]])
+            if not np.isfinite(steps).all():
+                place = rows.place(int(np.isfinite(steps).argmin()))
+                raise InputError(f"{place}: the time is missing. Fill it in, or delete the row.")
+            # A unit in the header wins, and the interval then only stands for a nominal start.
+            given = replace(given, interval=unit) if unit and given.interval else given
+        seen = f"{source} has no dates among its columns {listed(filter(None, rows.names), 12)}"
+        times, note = from_steps(steps, unit, given, seen)
+        return Dates(times, np.zeros(len(times), bool), notes=(note,))
+
+
+def find_clock(table: Table) -> Clock | None:
+    """The columns that hold dates, if any do."""
+    sample, names = table.sample, table.names
+    head = sample.frame.head(5).drop("row").select(pl.all().cast(pl.String).str.strip_chars()).rows()
+    dated, timed = [], []
+    for column, cells in enumerate(zip(*head, strict=True)):
+        filled = [cell for cell in cells if cell]
+        if 2 * sum(bool(spellings(cell)) for cell in filled) >= max(1, len(filled)):
+            dated.append(column)
+        elif filled and all(map(TIME_OF_DAY.fullmatch, filled)):
+            timed.append(column)
+    named = first_named([names[column] for column in dated], TIME_KEYS)
+    if named is None and (parts := date_parts(names)) and (len(parts) == 3 or not dated):
+        return Clock(parts, tuple(timed[:1]) or _clock_parts(table, parts))
+    if not dated:
+        date = _numbered(table)
+        whole = date is not None and sample.text(date).str.contains(r"^\d{5,7}$").all()
+        time = tuple(timed[:1]) or _clock_parts(table, ()) if whole else ()
+        return None if date is None else Clock((date,), time)
+    date = dated[named or 0]
+    stamps = sample.text(date)
+    if (stamps.str.contains(r"\d:\d\d") & ~stamps.str.contains(f"{_MIDNIGHT}$")).any():
+        return Clock((date,))
+    return Clock((date,), tuple(timed[:1]) or _clock_parts(table, (date,)))
+
+
+def elapsed_clock(table: Table) -> Clock:
+    """The clock of a table without dates: a first column of elapsed time, or else the order of the rows."""
+    name = table.names[0]
+    timed = is_time_name(name) or key(name) == "t" or (step_in(key(name)) and len(key(name)) > 1)
+    return Clock((0,) if timed and not table.sample.count_kinds([0])[1][0] else (), elapsed=True)
+
+
+def _clock_parts(table: Table, date: Sequence[int]) -> tuple[int, ...]:
+    """The columns of the hour, the minute and the second. "H" and "MM" count only where they follow on."""
+    names = ["" if column in date else name for column, name in enumerate(table.names)]
+    parts: list[int] = []
+    for keys, short in zip(_CLOCK_PARTS, (("h", "time"), ("mm",), ()), strict=True):
+        column, following = first_named(names, keys), max((*date, *parts), default=len(names)) + 1
+        if column is None and following < len(names) and key(names[following]) in short:
+            # "H" is also a height, which is no reason for a date to repeat.
+            repeats = table.sample.frame.select(list(map(str, date))).is_duplicated().any()
+            whole = table.sample.text(following).str.contains(r"^\d{1,6}$").all()
+            column = following if whole and (repeats or parts or table.has("stn")) else None
+        if column is None:
+            break
+        parts.append(column)
+    return tuple(parts)
+
+
+def _numbered(table: Table) -> int | None:
+    """The column of day numbers or Unix times: one named like a time, or a first one that runs one way."""
+    named = [column for column, name in enumerate(table.names) if is_time_name(name)]
+    faulty = None
+    for column in dict.fromkeys(named + [0] * (key(table.names[0]) not in ID_KEYS)):
+        (count,), (words,) = table.sample.count_kinds([column])
+        if words or not count:
+            faulty = column if faulty is None and column in named else faulty
+            continue
+        numbers = table.sample.numbers([column])[0]
+        numbers = numbers[~np.isnan(numbers)]
+        steps = np.diff(numbers)
+        ordered = len(numbers) > 2 and ((steps > 0).all() or (steps < 0).all())
+        unix = table.sample.text(column).str.contains(r"^1[0-8]\d{8}(\d{3})?$").all()
+        counted = step_in(table.names[column]) and numbers.min() < 1900
+        if (column in named or ordered) and not counted and (unix or from_day_numbers(numbers)):
+            return column
+    return faulty  # reading it says which cell is no date

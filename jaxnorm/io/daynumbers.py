@@ -1,0 +1,97 @@
+"""Dates that are written as numbers: counts of days, decimal years, and steps from a given start."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from jaxnorm.errors import InputError
+from jaxnorm.io.options import Options
+
+# Each count's value on 1970-01-01. Counts are told apart by their size, since no record lies in the future.
+_COUNTS = {
+    "a spreadsheet's day numbers": 25_569.0,
+    "modified Julian days": 40_587.0,
+    "MATLAB day numbers": 719_529.0,
+    "Julian days": 2_440_587.5,
+}
+_EARLIEST = -7305  # 1950-01-01, in days from 1970
+_ELAPSED = {
+    "s": r"s|secs?|seconds?",
+    "min": r"mins?|minutes?",
+    "h": r"h|hrs?|hours?",
+    "D": r"d|days?",
+    "W": "weeks?",
+}
+_NOMINAL_START = "2000-01-01"
+
+
+def from_day_numbers(numbers: np.ndarray, name: str = "") -> tuple[np.ndarray, str] | None:
+    """The times that numbers stand for and the name of their kind, or None if they are of no known kind."""
+    if not len(numbers) or not np.isfinite(numbers).all():
+        return None
+    if numbers.min() >= 1900 and numbers.max() < 2100:
+        return from_decimal_years(numbers), "decimal years"
+    latest = (pd.Timestamp.now() - pd.Timestamp(0)).days + 5 * 365
+    for kind, at_1970 in _COUNTS.items():
+        days = numbers - at_1970
+        named_otherwise = re.search("(?i)mjd|julian", name) and "Julian" not in kind
+        if not named_otherwise and days.min() >= _EARLIEST and days.max() <= latest:
+            return _from_days(days), kind
+    return None
+
+
+def _from_days(days: np.ndarray) -> np.ndarray:
+    """Times to the second, or to the minute where they miss it only as a rounded fraction of a day does."""
+    seconds = days * 86_400
+    minutes = np.rint(seconds / 60) * 60
+    whole = abs(seconds - minutes).max() < 5 and len(np.unique(minutes)) == len(np.unique(seconds))
+    return np.rint(minutes if whole else seconds).astype(np.int64).astype("M8[s]").astype("M8[us]")
+
+
+def from_decimal_years(years: np.ndarray) -> np.ndarray:
+    """Dates where there is at most one value a day, since a few decimals cannot hold a time of day."""
+    first, following = (
+        (years.astype(int) - 1970 + k).astype("M8[Y]").astype("M8[D]").astype(int) for k in (0, 1)
+    )
+    days = first + years % 1 * (following - first)
+    # Writers put a day at its start or at its noon.
+    at_start = np.cos(2 * np.pi * days).mean() > 0.5
+    dates = np.rint(days) if at_start else np.floor(days)
+    return _from_days(dates if len(np.unique(dates)) == len(np.unique(days)) else days)
+
+
+def step_in(name: str) -> pd.Timedelta | None:
+    """The unit of a column of elapsed time, from a name such as "days" or "Time (s)"."""
+    last = re.findall(r"[a-z]+", name.lower())[-1:]
+    units = [unit for unit, pattern in _ELAPSED.items() if last and re.fullmatch(pattern, last[0])]
+    return pd.Timedelta(1, units[0]) if units else None
+
+
+def from_steps(
+    steps: np.ndarray, unit: pd.Timedelta | None, given: Options, seen: str
+) -> tuple[np.ndarray, str]:
+    """Times that are `steps` of the given interval, or else of `unit`, after the start; and a note on them.
+
+    Args:
+        seen: What the file has instead of dates, for the message that asks for a start and an interval.
+    """
+    interval = given.interval or unit
+    if interval is None or (given.start is None and given.interval is None):
+        raise InputError(
+            f"{seen}. Give the date of the first epoch with --start (start=), such as 2020-01-31, and the "
+            "time between epochs with --interval (interval=), such as 12D or 1h. Or write dates such as "
+            "2020-12-31 in a column, or as the column names."
+        )
+    ticks = np.diff(np.unique(steps))
+    if len(ticks) and interval not in [pd.Timedelta(1, unit) for unit in _ELAPSED]:
+        # With the steps 0, 6 and 12, "6D" is the time between epochs, and "1D" their unit.
+        steps = steps / np.sort(ticks)[(len(ticks) - 1) // 2]
+    start = given.start or pd.Timestamp(_NOMINAL_START)
+    if not np.ptp(steps) * interval.total_seconds() < 200 * 365 * 86_400:
+        raise InputError(f"{seen}. With steps of {interval} they span centuries: check --interval.")
+    offsets = np.rint((steps - steps.min()) * interval.total_seconds() * 1e6).astype("m8[us]")
+    nominal = "" if given.start else ". That start is nominal; --start gives the real one"
+    step = re.sub(r"^0 days | 00:00:00$|(?<=^1 day)s", "", str(interval))
+    note = f"The file has no dates, so its epochs are counted from {start} in steps of {step}{nominal}."
+    return np.datetime64(start, "us") + offsets, note.replace(" 00:00:00", "")

@@ -1,0 +1,119 @@
+"""A stack of images from any kind of file as points, read in windows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from jaxnorm.errors import InputError
+from jaxnorm.io import options
+from jaxnorm.io.dates import merge_repeats
+from jaxnorm.io.gis import in_degrees
+from jaxnorm.io.layout import Chunk, Layout
+from jaxnorm.io.options import Options
+from jaxnorm.io.quantities import to_millimetres
+from jaxnorm.io.source import Source, inside, points_per_part, with_pass_time
+
+MASK = "mask"
+DEGREES, PROJECTED = ("longitude", "latitude"), ("easting", "northing")
+
+
+class Images(Protocol):
+    """What a file holds for any window of its rows and columns. It can be pickled."""
+
+    def values(self, rows: slice, columns: slice) -> np.ndarray:
+        """Epochs x rows x columns."""
+
+    def layers(self, rows: slice, columns: slice) -> Mapping[str, np.ndarray]:
+        """Attributes as rows x columns. The layer MASK is true for pixels to keep, and "point" has ids."""
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A file's facts.
+
+    Attributes:
+        shape: The number of rows and of columns.
+        axes: The names of the coordinates, which come from `transform` or else from layers of those names.
+        transform: x and y at the centre of a pixel, as a 2 x 3 matrix that multiplies (column, row, 1).
+        tile: The widest window that is worth reading, in a file that is stored in tiles.
+    """
+
+    source: str
+    format: str
+    images: Images
+    times: np.ndarray
+    shape: tuple[int, int]
+    unit: str | None = None
+    axes: tuple[str, str] | None = None
+    transform: np.ndarray | None = None
+    crs: str | None = None
+    pass_time: str | None = None
+    tile: int | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class _Window:
+    grid: Grid
+    scale: float
+    selection: Options
+    rows: slice
+    columns: slice
+
+    def read(self) -> Chunk:
+        grid, chosen = self.grid, self.selection
+        row, column = (axis.ravel() for axis in np.mgrid[self.rows, self.columns])
+        layers = {name: cells.ravel() for name, cells in grid.images.layers(self.rows, self.columns).items()}
+        keep = layers.pop(MASK, np.ones(len(row), bool))
+        if "point" in layers:
+            ids = pl.Series(layers.pop("point").astype(str))
+        else:
+            ids = "r" + pl.Series(row).cast(pl.String) + "c" + pl.Series(column).cast(pl.String)
+            layers = {"row": row, "column": column, **layers}
+        if chosen.points:  # a pixel that is asked for by name is read whatever the mask says
+            keep = ids.is_in(chosen.points).to_numpy()
+        if grid.axes and grid.transform is not None:
+            places = grid.transform @ np.stack([column, row, np.ones(len(row))])
+            layers |= zip(grid.axes, places.round(9), strict=True)
+        if grid.axes and chosen.bbox:
+            keep = keep & inside(chosen.bbox, *(layers[axis] for axis in grid.axes))
+        values: np.ndarray = np.zeros((len(grid.times), len(row)), np.float32)
+        if keep.any():
+            values = grid.images.values(self.rows, self.columns).reshape(values.shape)
+        keep = keep & (np.abs(values) > 0).any(axis=0)  # masked pixels are NaN, and those never inverted 0
+        points = pd.Index(ids.filter(keep).to_numpy(), dtype=str, name="point")
+        values = values[:, keep].astype(np.float64) * self.scale
+        _, values = merge_repeats(grid.times, values, points, lambda i: f"{grid.source}, date {i + 1}")
+        return Chunk.of(points, values, pd.DataFrame(layers, index=pd.RangeIndex(len(row)))[keep])
+
+
+def open_grid(grid: Grid, given: Options) -> Source:
+    """Split a grid into windows of a part's size. The file's own unit wins over a given one."""
+    (height, width), count = grid.shape, len(grid.times)
+    if not count * height * width:
+        raise InputError(f"{grid.source} has no points with values.")
+    options.check_size(
+        grid.source, 4 * count * height * width, options.MAX_BYTES, "unpacked bytes", "Crop it."
+    )
+    stated = grid.unit or given.units
+    scale, unit = to_millimetres(stated)
+    notes = ["Pixels that are zero or missing at every epoch were left out.", *grid.notes]
+    if scale != 1:
+        notes.append(f"Values were converted from {stated} to mm.")
+    layout = Layout(grid.source, grid.format, "points", date_format="%Y%m%d", unit=unit, notes=tuple(notes))
+    if grid.axes:
+        crs = grid.crs or ("EPSG:4326" if grid.axes == DEGREES else None)
+        layout = replace(layout, x=grid.axes[0], y=grid.axes[1], crs=crs, degrees=in_degrees(crs))
+    epochs, layout = with_pass_time(np.unique(grid.times), layout, given.pass_time, grid.pass_time)
+    across = min(width, points_per_part(count), grid.tile or width)
+    down = points_per_part(count) // across
+    parts = [
+        _Window(grid, scale, given, slice(r, min(r + down, height)), slice(c, min(c + across, width)))
+        for r in range(0, height, down)
+        for c in range(0, width, across)
+    ]
+    return Source(epochs, layout, parts, given)

@@ -1,0 +1,108 @@
+"""Text tables that have no dates to find them by, no header row, or only spaces between their cells."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+from jaxnorm.io.cells import MISSING, NUMBER
+from jaxnorm.io.dates import TIME_OF_DAY, spellings
+from jaxnorm.io.header import ID_KEYS, Header, Row, with_units
+from jaxnorm.io.names import key
+
+_SPACES = re.compile(rb"[ \t]+")
+_PARTS = {"year": (1900, 2100), "month": (1, 12), "day": (1, 31), "hour": (0, 24), "minute": (0, 59)}
+
+
+def _is_value(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell) or spellings(cell) or TIME_OF_DAY.fullmatch(cell))
+
+
+def holds_values(row: Row) -> bool:
+    """Whether a row is mostly numbers and dates, with no trace of another separator."""
+    cells = [cell for cell in row[:400] if cell]
+    others = [c for c in cells if not (_is_value(c) or c.lower() in MISSING) or c.endswith(",")]
+    return 2 * len(others) <= len(cells) > 0 and not any(re.search(r"[\d ][,;|]|\d \d", c) for c in others)
+
+
+def find_plain(rows: Sequence[Row], dated_only: bool) -> Header | None:
+    """The first run of rows of values, under the row that names their columns or under none.
+
+    Args:
+        dated_only: Whether rows without a header need dates, since their commas might be decimal marks.
+    """
+    for i, row in enumerate(rows):
+        below = rows[i + 1 : i + 4]
+        if not below or not all(len(other) == len(below[0]) for other in below):
+            continue
+        body = with_units(rows, i)
+        data = rows[body.data : body.data + 3]
+        if not data or len(row) != len(data[0]) or not all(map(holds_values, data)):
+            continue
+        if _names_columns(row, data[0]):
+            return None if len(row) == 1 and re.search(r"[,;|]|^[-+\d]", row[0]) else body
+        if holds_values(row) and len(row) > 1:
+            names = _name_by_content(rows[i:])
+            undated = all(name.startswith("column") for name in names) and not re.match(r"\d{4}", row[0])
+            return None if undated and dated_only else Header(i, i, names=names)
+    return None
+
+
+def _names_columns(row: Row, below: Row) -> bool:
+    """Whether a row is a header: it has words where numbers follow, or counts up beside the word "id"."""
+    words = [j for j, cell in enumerate(row) if cell.lower() not in MISSING and not _is_value(cell)]
+    if any(_is_value(below[j]) for j in words):
+        return 2 * sum(map(bool, row)) > sum(map(bool, below))
+    numbers = [float(cell.replace(",", ".")) for cell in row[1:] if re.fullmatch(r"\d+([.,]\d+)?", cell)]
+    return key(row[0]) in ("", *ID_KEYS) and len(numbers) > 2 and all(a < b for a, b in pairwise(numbers))
+
+
+def _name_by_content(rows: Sequence[Row]) -> list[str]:
+    """Names for the columns of a table without a header, such that its date and time can be found."""
+    body = [row for row in rows if len(row) == len(rows[0])]
+    names = [f"column {j + 1}" for j in range(len(rows[0]))]
+
+    def within(column: int, low: int, high: int) -> bool:
+        cells = [row[column] for row in body] if column < len(names) - 1 else [""]
+        return all(cell.isdecimal() and low <= int(cell) <= high for cell in cells)
+
+    parts = list(_PARTS.items())
+    date = next((j for j, cell in enumerate(rows[0]) if spellings(cell)), None)
+    if date is not None:
+        names[date], column, parts = "date", date + 1, parts[3:]
+    elif all(within(j, *limits) for j, (_, limits) in enumerate(parts[:2])):
+        column = 0
+    elif within(0, *_PARTS["year"]) and within(1, 1, 366):
+        names[:2], column, parts = ("year", "doy"), 2, parts[3:]
+    else:
+        return names
+    for name, limits in parts:
+        # A small whole number is part of the time only if the time so far repeats, or if it is always 0.
+        repeats = len({tuple(row[:column]) for row in body}) < len(body)
+        if not within(column, *limits) or not (
+            repeats or column < 2 - (date is not None) or within(column, 0, 0)
+        ):
+            break
+        names[column], column = name, column + 1
+    if "minute" in names and within(column, 0, 0):
+        names[column] = "second"
+    return names
+
+
+def tabbed(text: bytes) -> bytes:
+    """Lines with one tab for each run of spaces between their cells."""
+    joined = re.sub(rb"(?i)(:\d\d) +([ap]m)\b", rb"\1\2", text)
+    return re.sub(rb"(?m)^\t|\t$", b"", _SPACES.sub(b"\t", joined))
+
+
+def spaced_names(line: str, below: Row) -> list[str]:
+    """The names in a header whose cells are separated by spaces, and may hold single spaces themselves."""
+    line = line.strip().lstrip("#%*").strip()
+    clock = next((j for j, cell in enumerate(below) if j and TIME_OF_DAY.fullmatch(cell)), None)
+    readings = [re.findall(r'"[^"]*"|\S+(?: ?[(\[][^)\]]*[)\]])?', line), re.split(r"\s\s+|\t", line)]
+    for names in readings:
+        if len(names) == len(below):
+            return names
+    for names in readings:
+        if clock is not None and len(names) == len(below) - 1:  # one name heads both date and time
+            return [*names[:clock], "time of day", *names[clock:]]
+    return readings[0]

@@ -1,0 +1,69 @@
+"""The zone of a table's times, and the period that its means stand for."""
+
+import re
+from datetime import UTC, datetime, timezone, tzinfo
+
+import numpy as np
+import pandas as pd
+
+from jaxnorm.io.dates import naive
+from jaxnorm.io.options import parse_zone
+
+DAY = np.timedelta64(1, "D")
+_OFFSET = r"(?<![a-z])(?:UTC|GMT)(?![a-z])(?: ?[+-] ?\d\d?(?::?\d\d)?)?"
+# Abbreviations that name one offset the world over. "CET" is left out: people also write it in summer.
+_ABBREVIATIONS = {"MEZ": "+1", "MESZ": "+2", "CEST": "+2", "JST": "+9", "AEST": "+10", "NZST": "+12"}
+_AREAS = "Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific"
+_ZONE = re.compile(rf"(?i:{_OFFSET})|\b(?:{'|'.join(_ABBREVIATIONS)})\b(?!/)|\b(?:{_AREAS})/[\w/-]+")
+_ABOUT_TIMES = re.compile(
+    r"(?im)^.*(?:time ?zone|zeitzone|fuseau|(?:times?|timestamps|dates) (?:are )?in)(.*)$"
+)
+
+
+def stated_zone(labels: str, preamble: str) -> tzinfo | None:
+    """The zone in the names and units of the time columns, or in a line such as "Time zone: UTC+1"."""
+    for text in (labels.replace("−", "-"), *_ABOUT_TIMES.findall(preamble)):
+        found = {re.sub(r"\s", "", zone) for zone in _ZONE.findall(text)}
+        if named := [zone for zone in found if "/" in zone]:
+            return parse_zone(named[0])
+        if len(found) == 1 and not re.search("MEZ ?/", text):
+            zone = found.pop()
+            return parse_zone(_ABBREVIATIONS.get(zone, zone))
+    return None
+
+
+def standard_time(zone: tzinfo, when: np.datetime64) -> tzinfo:
+    """A zone as it would be without summer time."""
+    year = pd.Timestamp(when).year
+    return timezone(
+        min(
+            datetime(year, month, 1, tzinfo=UTC).astimezone(zone).utcoffset() or pd.Timedelta(0)
+            for month in (1, 7)
+        )
+    )
+
+
+def hour_ahead(times: np.ndarray, until: str) -> np.ndarray:
+    """Which stamps are from before a clock was put back an hour. The repeated hour is first the old one's."""
+    change = np.datetime64(until)
+    repeated = pd.Series(times).duplicated(keep="last" if times[0] <= times[-1] else "first").to_numpy()
+    return (times < change) | (repeated & (times < change + np.timedelta64(1, "h")))
+
+
+def spacing(times: np.ndarray) -> np.timedelta64:
+    """The usual time between stamps, or zero if there is only one."""
+    steps = np.diff(np.unique(times))
+    return np.sort(steps)[(len(steps) - 1) // 2] if len(steps) else np.timedelta64(0, "us")
+
+
+def middles_of_days(dates: np.ndarray, zone: tzinfo) -> np.ndarray:
+    """Local dates as the UTC time of their noon, which is how a daily value states its period.
+
+    The dates of UTC itself stay as they are. No other stamp leaves its date or falls on a midnight.
+    """
+    noons = pd.DatetimeIndex(dates + np.timedelta64(12, "h"))
+    placed = naive(noons.tz_localize(zone, ambiguous=True, nonexistent="shift_forward"))
+    if (placed == naive(noons)).all():
+        return dates
+    second = np.timedelta64(1, "s")
+    return np.clip(placed, dates + second, dates + DAY - second)
