@@ -1,5 +1,7 @@
 """The command, from files to files."""
 
+import os
+import shlex
 import subprocess
 import sys
 
@@ -93,3 +95,30 @@ def test_compare_writes_a_row_per_point_and_method(files, monkeypatch):
     table = pd.read_csv("out/comparison.csv")
     assert list(table["point"]) == list(SCENE.truth.index)
     np.testing.assert_allclose(table["step_kept"], 1)
+
+
+def test_a_loggers_temperature_is_its_driver_by_default(files):
+    logger = SCENE.displacement[["P1", "P2"]].join(SCENE.environment).assign(battery=12.5).round(2)
+    logger[:100].to_csv("first.csv")
+    logger[100:].to_csv("second.csv")
+    assert run("analyze", "first.csv", "--out", "own") == 0
+    assert run("analyze", "first.csv", "--drivers", "temperature", "--points", "P1,P2", "--out", "named") == 0
+    for folder in ("own", "named"):
+        assert run("monitor", f"{folder}/model.jaxnorm", "second.csv", "--out", folder) == 0
+    assert (files / "own/normalized.csv").read_text() == (files / "named/normalized.csv").read_text()
+
+
+def test_a_refusal_prints_a_command_that_works(files, capsys):
+    names = {"P1": "-x, $(y)", "P2": "it's", "temperature": "T1"}
+    SCENE.displacement[["P1", "P2"]].join(SCENE.environment).rename(columns=names).to_csv("my log.csv")
+    assert run("analyze", "my log.csv", "--out", "out") == 2
+    assert run(*shlex.split(capsys.readouterr().err.splitlines()[-1])[1:]) == 0
+    assert list(jn.read_displacement("out/normalized.csv")) == ["-x, $(y)", "it's"]
+
+
+def test_names_outside_the_terminals_code_page():
+    script = "from jaxnorm import cli; cli._prepare_process(None); print('Przęsło')"
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}
+    )
+    assert (done.returncode, done.stdout.strip()) == (0, rb"Prz\u0119s\u0142o")

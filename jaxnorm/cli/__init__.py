@@ -8,9 +8,11 @@ import platform
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
+from io import TextIOWrapper
 from pathlib import Path
 
-from jaxnorm.cli.arguments import parser
+from jaxnorm.cli.arguments import command_line, parser
 from jaxnorm.errors import InputError
 
 
@@ -18,14 +20,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command. Returns 0, or 2 for bad input."""
     options = parser().parse_args(arguments)
     if arguments is None:
-        _prepare_process(options.device)
-    from jaxnorm.cli import commands
+        _prepare_process(getattr(options, "device", None))
+    module = import_module(f"{__name__}.{'weather' if options.command == 'weather' else 'commands'}")
+    from jaxnorm.io import Unclear, printable
 
     gc.enable()
     try:
-        print(getattr(commands, options.command)(options))
+        print(getattr(module, options.command)(options))
     except InputError as error:
         print(f"jaxnorm: {error}", file=sys.stderr)
+        choice = error.choice if isinstance(error, Unclear) and options.command != "weather" else {}
+        if getattr(options, "environment", None) and "points" in choice:
+            choice = {"points": choice["points"]}  # the file's own temperatures are not needed
+        if any(choice.values()):
+            again = command_line(sys.argv[1:] if arguments is None else arguments, choice)
+            print(f"For example:\n  {printable(again)}", file=sys.stderr)
         return 2
     except OSError as error:
         print(f"jaxnorm: {error}", file=sys.stderr)
@@ -38,6 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _prepare_process(device: str | None) -> None:
     """Settings for a process that is ours alone; the library may not make them."""
+    if isinstance(sys.stdout, TextIOWrapper):  # a point's name may be outside the terminal's code page
+        sys.stdout.reconfigure(errors="backslashreplace")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "jaxnorm").expanduser()
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

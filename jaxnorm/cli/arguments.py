@@ -2,14 +2,21 @@
 
 import argparse
 import csv
+import io
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from jaxnorm import __version__
 
 METHODS = ["auto", "linear", "gpr", "svr", "pca", "dae", "bayesian"]
+DISPLACEMENT_OPTIONS = (
+    *("points", "bbox", "units", "dayfirst", "sheet", "pass_time", "timezone", "start", "interval"),
+)
 
 
 def parser() -> argparse.ArgumentParser:
-    """Of `jaxnorm` and its four commands."""
+    """Build the parser of `jaxnorm` and its commands."""
     main = argparse.ArgumentParser(
         "jaxnorm", description="Remove thermal movement from displacement series, and find what changed."
     )
@@ -43,7 +50,28 @@ def parser() -> argparse.ArgumentParser:
     compare = command("compare", "score every method on a record")
     _add_files(compare)
     compare.add_argument("--paper", action="store_true", help="compare the published procedures")
+
+    purpose = "fetch hourly temperature for a file's place and dates from Open-Meteo"
+    weather = commands.add_parser("weather", help=purpose, description=f"F{purpose[1:]}.")
+    weather.add_argument("--out", required=True, metavar="FILE", help="the CSV file to write")
+    weather.add_argument("--latitude", type=float, metavar="DEG", help="default: the middle of the points")
+    weather.add_argument("--longitude", type=float, metavar="DEG", help="positive to the east")
+    weather.add_argument("--url", help="of another server's /v1/archive")
+    weather.add_argument("--key", "--api-key", help="for commercial use; default: $OPEN_METEO_API_KEY")
+    _add_displacement(weather)
     return main
+
+
+def command_line(arguments: Sequence[str], options: Mapping[str, Any]) -> str:
+    """A command with further options, quoted for a shell. Those that are None are left out."""
+    words = ["jaxnorm", *arguments]
+    for name, value in options.items():
+        if isinstance(value, bool):
+            words.append("--dayfirst" if value else "--monthfirst")
+        elif value:
+            flag, cells = f"--{name.replace('_', '-')}", _joined(value) if isinstance(value, list) else value
+            words += [f"{flag}={cells}"] if cells.startswith("-") else [flag, cells]
+    return shlex.join(words)
 
 
 def _names(text: str) -> list[str] | str:
@@ -51,33 +79,47 @@ def _names(text: str) -> list[str] | str:
     return text if text == "all" else [name.strip() for name in next(csv.reader([text]), [])]
 
 
+def _joined(names: list[str]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="").writerow(names)
+    return text.getvalue()
+
+
 def _add_files(command: argparse.ArgumentParser) -> None:
-    command.add_argument(
-        "displacement", metavar="DISPLACEMENT", help="a table, EGMS zip, GIS layer or HDF5 file"
-    )
     command.add_argument("--out", required=True, metavar="DIR", help="the folder for the results")
     command.add_argument("--environment", metavar="FILE", help="temperature and other drivers")
     command.add_argument(
         "--drivers",
         type=_names,
         metavar="A,B",
-        help="columns, temperature first, or 'all'; without --environment, of the displacement file",
+        help="columns, any temperature first, or 'all'; without --environment, of the displacement file",
+    )
+    group = _add_displacement(command)
+    group.add_argument("--temperature-units", metavar="UNIT", help="C, F, K or 0.1C; none if there is none")
+    group.add_argument("--environment-timezone", metavar="ZONE", help="if it differs from --timezone")
+    group.add_argument("--environment-sheet", metavar="NAME", help="the environment's sheet")
+
+
+def _add_displacement(command: argparse.ArgumentParser) -> Any:
+    """Add the displacement and how to read it. Returns the group of options that say what a file cannot."""
+    command.add_argument(
+        "displacement", metavar="DISPLACEMENT", help="a table, EGMS zip, GIS layer, cube or folder of images"
     )
     command.add_argument("--points", type=_names, metavar="A,B", help="only these points")
     command.add_argument("--bbox", metavar="W,S,E,N", help="only this area (write --bbox=-3,... if negative)")
     group = command.add_argument_group("what a file cannot say")
     group.add_argument("--units", metavar="UNIT", help="of the displacement, such as m")
-    group.add_argument("--temperature-units", metavar="UNIT", help="C, F, K or 0.1C")
     group.add_argument("--pass-time", metavar="HH:MM", help="the UTC time of epochs that have only a date")
     group.add_argument("--timezone", metavar="ZONE", help="of times that state none, such as Europe/Rome")
-    group.add_argument("--environment-timezone", metavar="ZONE", help="if it differs from --timezone")
+    group.add_argument("--start", metavar="DATE", help="the first epoch of a file without dates")
+    group.add_argument("--interval", metavar="STEP", help="the time between its epochs, such as 12D or 1h")
     order = group.add_mutually_exclusive_group()
     order.add_argument("--dayfirst", action="store_const", const=True, help="01/02/2020 is in February")
     order.add_argument(
         "--monthfirst", action="store_const", const=False, dest="dayfirst", help="or in January"
     )
-    group.add_argument("--sheet", metavar="NAME", help="the displacement's sheet or layer")
-    group.add_argument("--environment-sheet", metavar="NAME", help="the environment's sheet")
+    group.add_argument("--sheet", metavar="NAME", help="the displacement's sheet, layer or variable")
+    return group
 
 
 def _add_screening(command: argparse.ArgumentParser, rate: float | None, default: str) -> None:

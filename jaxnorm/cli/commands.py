@@ -14,9 +14,9 @@ from jaxnorm.analysis.model import Model
 from jaxnorm.analysis.output import destination
 from jaxnorm.analysis.result import Result
 from jaxnorm.analysis.storage import load
+from jaxnorm.cli.arguments import DISPLACEMENT_OPTIONS, command_line
 from jaxnorm.errors import InputError
 
-DISPLACEMENT_OPTIONS = ("points", "bbox", "units", "dayfirst", "sheet", "pass_time", "timezone")
 # A model remembers these, so that later files are read like the first.
 REMEMBERED = (
     *DISPLACEMENT_OPTIONS,
@@ -38,11 +38,11 @@ def demo(options: argparse.Namespace) -> str:
     with destination(options.out, "csv", files) as out:
         source, environment = io.open_displacement(files[0]), io.read_environment(files[1])
         result = run.analyze(source, environment, baseline_until=bridge["baseline_until"], out=out)
+    same = {"environment": str(files[1]), "baseline_until": str(bridge["baseline_until"]), "out": options.out}
     return (
         f"{bridge['story']}\n\n{_closing(result, options)}\n"
         "The inputs are there too, as templates. The same run:\n"
-        f"  jaxnorm analyze {files[0]} --environment {files[1]} "
-        f"--baseline-until {bridge['baseline_until']} --out {options.out}"
+        f"  {io.printable(command_line(['analyze', str(files[0])], same))}"
     )
 
 
@@ -92,11 +92,8 @@ def compare(options: argparse.Namespace) -> str:
     _check_device(options)
     name = "comparison.csv"
     with io.staged_output(options.out, inputs=_inputs(options), names=[name], group="comparison") as folder:
-        environment, drivers = _environment(options)
-        chosen = {option: getattr(options, option) for option in DISPLACEMENT_OPTIONS}
-        displacement = io.read_displacement(options.displacement, **chosen).drop(
-            columns=drivers, errors="ignore"
-        )
+        source, environment = _read(options, None)
+        displacement = io.read_whole(source)
         table = comparison.compare(displacement, environment, options.paper)
         io.write_table_piece(folder / name, "csv", io.layout_of(displacement), table)
     medians = table.groupby("method", sort=False)[["r2", "r2_heldout", "step_kept"]].median()
@@ -106,10 +103,15 @@ def compare(options: argparse.Namespace) -> str:
     )
 
 
-def _read(options: argparse.Namespace, scratch: Path) -> tuple[io.Source, pd.DataFrame | None]:
+def _read(options: argparse.Namespace, scratch: Path | None) -> tuple[io.Source, pd.DataFrame | None]:
+    """Open both inputs. Drivers that the displacement's file offers are noted in `options` for the model."""
     environment, drivers = _environment(options)
     chosen = {option: getattr(options, option) for option in DISPLACEMENT_OPTIONS}
-    return io.open_displacement(options.displacement, exclude=drivers, scratch=scratch, **chosen), environment
+    source = io.open_displacement(options.displacement, exclude=drivers, scratch=scratch, **chosen)
+    if environment is None and source.layout.drivers and options.command != "monitor":
+        options.drivers = list(source.layout.drivers)
+        environment = _environment(options)[0]
+    return source, environment
 
 
 def _environment(options: argparse.Namespace) -> tuple[pd.DataFrame | None, list[str]]:
@@ -125,6 +127,8 @@ def _environment(options: argparse.Namespace) -> tuple[pd.DataFrame | None, list
         dayfirst=options.dayfirst,
         sheet=sheet,
         timezone=options.environment_timezone or options.timezone,
+        start=options.start,
+        interval=options.interval,
     )
     together = Path(path).resolve() == Path(options.displacement).resolve() and sheet == options.sheet
     return environment, list(environment.columns) * together
