@@ -98,9 +98,9 @@ def test_compare_writes_a_row_per_point_and_method(files, monkeypatch):
 
 
 def test_a_loggers_temperature_is_its_driver_by_default(files):
-    logger = SCENE.displacement[["P1", "P2"]].join(SCENE.environment).assign(battery=12.5).round(2)
+    logger = SCENE.displacement[["P1", "P2"]].join(SCENE.environment).assign(battery=12.5, line=range(131))
     logger[:100].to_csv("first.csv")
-    logger[100:].to_csv("second.csv")
+    logger[100:103].to_csv("second.csv")
     assert run("analyze", "first.csv", "--out", "own") == 0
     assert run("analyze", "first.csv", "--drivers", "temperature", "--points", "P1,P2", "--out", "named") == 0
     for folder in ("own", "named"):

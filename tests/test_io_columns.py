@@ -156,6 +156,7 @@ SIX_HOURS = [f"{day} 06:00" for day in THREE_DAYS]
         ("Datum", "43889.25 43890.25 43891.25", SIX_HOURS),
         ("MJD", "58907 58908 58909", THREE_DAYS),
         ("when", "737849 737850 737851", THREE_DAYS),
+        (None, "7.3784900e+05 7.3785000e+05 7.3785100e+05", THREE_DAYS),
         ("jd", "2458907.75 2458908.75 2458909.75", SIX_HOURS),
         ("year", "2020.1598 2020.1626 2020.1653", THREE_DAYS),
         ("time", "2020.1585 2020.1612 2020.1639", THREE_DAYS),
@@ -165,6 +166,8 @@ SIX_HOURS = [f"{day} 06:00" for day in THREE_DAYS]
         ("yyyy,mm,dd,hh,mm", "2020,2,28,6,0 2020,2,29,6,0 2020,3,1,6,0", SIX_HOURS),
         ("year,doy,hhmm", "2020,59,600 2020,60,600 2020,61,600", SIX_HOURS),
         ("year,month", "2020,1 2020,2 2020,3", ["2020-01", "2020-02", "2020-03"]),
+        ("date", "202001 202002 202003", ["2020-01", "2020-02", "2020-03"]),
+        (None, "2020,1,15,6,30 2020,2,15,6,30 2020,3,15,6,30", [f"2020-0{m}-15 06:30" for m in "123"]),
         ("date,time", "43889,6:00 43890,6:00 43891,6:00", SIX_HOURS),
         ("date,time", "28.02.2020,06:00 29.02.2020,06:00 01.03.2020,06:00", SIX_HOURS),
         (None, "2020-02-28 2020-02-29 2020-03-01", THREE_DAYS),
@@ -197,6 +200,13 @@ def test_tables_separated_by_spaces(tmp_path, header, mark):
     frame = read_displacement(write(tmp_path, f"{header}\n{body}"))
     assert (list(frame), list(frame.index)) == (["P1 (mm)", "P2"], list(map(pd.Timestamp, SIX_HOURS[:2])))
     np.testing.assert_array_equal(frame, [[500, np.nan], [-250, 2.5]])
+
+
+def test_names_that_only_look_like_parts_of_the_time(tmp_path):
+    for text in ("date,HR,temp\n2020-01-01,80,5\n", "year,month,day,hour,min,max,temp\n2020,1,1,0,2,9,5\n"):
+        assert read_environment(write(tmp_path, text))["temp"].to_dict() == {pd.Timestamp("2020-01-01"): 5}
+    frame = read_displacement(write(tmp_path, "point,date,H\na,2020-01-01,2\nb,2020-01-01,3\n"))
+    assert frame.loc["2020-01-01"].to_dict() == {"a": 2, "b": 3}
 
 
 def test_a_blank_among_spaces_is_refused(tmp_path):
@@ -315,3 +325,32 @@ def test_a_workbook_is_as_large_as_its_values(tmp_path):
     book.save(tmp_path / "d.xlsx")
     with pytest.raises(InputError, match="column XFD and row 1048576"):
         read_displacement(tmp_path / "d.xlsx")
+
+
+def test_a_few_new_rows_are_read_with_the_roles_of_the_first_file(tmp_path):
+    path = logger(tmp_path, {"gauge": GAUGE, "age": DAYS, "serial day": DAYS + 43527})
+    roles = layout_of(read_displacement(path)).roles
+    pd.read_csv(path).tail(2).to_csv(path, index=False)
+    assert list(read_displacement(path)) == ["gauge", "age"]
+    assert list(open_displacement(path, roles=roles).parts[0].read().points) == ["gauge"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("2020-01-01;1 ?\n2020-01-02;2\n2020-01-03;3\n", "line 1.*not a number"),
+        ("date,a,level\n2020-01-01,1 mm,1\n2020-01-02,2 mm,1\n2020-01-03,3 mm,2\n", "units in its cells"),
+        ("id,2.02001E+07,20200102,20200103\np,1,2,3\n", "column 2: '2.02001E\\+07' is not a date"),
+    ],
+)
+def test_faulty_cells_never_drop_a_row_or_a_column(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read_displacement(write(tmp_path, text))
+
+
+def test_gnss_formats_are_not_forced_on_other_tables(tmp_path):
+    rows = "\n".join(gnss_rows("neu"))
+    frame = read_displacement(write(tmp_path, f"decyear year doy E N U sE sN sU\n{rows}\n"))
+    assert frame.iloc[0].to_dict() == {"E": 0.002, "N": 0.998, "U": -0.004}
+    with pytest.raises(InputError, match="not those of a GNSS"):
+        read_displacement(write(tmp_path, "2020.1 1 2\n2020.2 1 2\n2020.3 1 2\n", "a.neu"))

@@ -1,6 +1,7 @@
 """What each command does. Each returns the text to print."""
 
 import argparse
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -76,7 +77,7 @@ def monitor(options: argparse.Namespace) -> str:
         assert out is not None
         result = run.monitor(
             model,
-            *_read(options, out.scratch),
+            *_read(options, out.scratch, model.layout.roles if isinstance(model, Model) else ()),
             false_alarm_rate=options.false_alarm_rate,
             out=replace(out, reading=_remembered(options)),
             scheduler=options.scheduler,
@@ -103,11 +104,15 @@ def compare(options: argparse.Namespace) -> str:
     )
 
 
-def _read(options: argparse.Namespace, scratch: Path | None) -> tuple[io.Source, pd.DataFrame | None]:
+def _read(
+    options: argparse.Namespace, scratch: Path | None, roles: Iterable[tuple[str, str]] = ()
+) -> tuple[io.Source, pd.DataFrame | None]:
     """Open both inputs. Drivers that the displacement's file offers are noted in `options` for the model."""
     environment, drivers = _environment(options)
     chosen = {option: getattr(options, option) for option in DISPLACEMENT_OPTIONS}
-    source = io.open_displacement(options.displacement, exclude=drivers, scratch=scratch, **chosen)
+    source = io.open_displacement(
+        options.displacement, exclude=drivers, roles=roles, scratch=scratch, **chosen
+    )
     if environment is None and source.layout.drivers and options.command != "monitor":
         options.drivers = list(source.layout.drivers)
         environment = _environment(options)[0]

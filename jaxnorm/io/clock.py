@@ -17,8 +17,8 @@ from jaxnorm.io.table import Table
 
 _MIDNIGHT = r"[ T]0?0:00(:00(\.0+)?)?"
 _CLOCK_PARTS = (
-    ("hour", "hh", "hr", "stunde", "heure", "hora", "ora", "uur", "hhmm", "hourminute", "hhmmss"),
-    ("minute", "min", "mn", "mi"),
+    ("hour", "hh", "stunde", "heure", "hora", "ora", "uur", "hhmm", "hourminute", "hhmmss"),
+    ("minute", "mn", "mi"),
     ("second", "sec", "ss"),
 )
 
@@ -55,9 +55,9 @@ class Clock:
         dates = parse_dates(
             date.gather(first), lambda i: rows.place(int(first[i])), given.dayfirst, rows.names[self.date[0]]
         )
-        local = date.gather(first).str.contains(rf"{_MIDNIGHT} ?[+-]\d\d(:?\d\d)?$").all()
+        zoned = dates.aware.all() and date.str.contains(rf"{_MIDNIGHT} ?[+-]\d\d(:?\d\d)?$").all()
         notes = dates.notes + note
-        return Dates(dates.times[at], dates.aware[at], dates.format, notes, local_midnights=bool(local))
+        return Dates(dates.times[at], dates.aware[at], dates.format, notes, local_midnights=bool(zoned))
 
     def _date(self, rows: Rows, given: Options) -> tuple[pl.Series, tuple[str, ...]]:
         date, *rest = [rows.text(column) for column in self.date]
@@ -131,16 +131,23 @@ def elapsed_clock(table: Table) -> Clock:
 
 
 def _clock_parts(table: Table, date: Sequence[int]) -> tuple[int, ...]:
-    """The columns of the hour, the minute and the second. "H" and "MM" count only where they follow on."""
+    """The columns of the hour, the minute and the second.
+
+    "H" is also a height, "HR" a humidity, "MM" a length and "min" a minimum, so those need more than a name.
+    """
+    sample = table.sample
     names = ["" if column in date else name for column, name in enumerate(table.names)]
+    repeats = bool(date) and sample.frame.select(list(map(str, date))).is_duplicated().any()
+    hourly = table.has("stn") or (repeats and first_named(names, ID_KEYS) is None)
+    doubtful = ("h",) * bool(hourly) + ("hr",), ("min",) * (not table.has("max")) + ("mm",), ()
     parts: list[int] = []
-    for keys, short in zip(_CLOCK_PARTS, (("h", "time"), ("mm",), ()), strict=True):
-        column, following = first_named(names, keys), max((*date, *parts), default=len(names)) + 1
-        if column is None and following < len(names) and key(names[following]) in short:
-            # "H" is also a height, which is no reason for a date to repeat.
-            repeats = table.sample.frame.select(list(map(str, date))).is_duplicated().any()
-            whole = table.sample.text(following).str.contains(r"^\d{1,6}$").all()
-            column = following if whole and (repeats or parts or table.has("stn")) else None
+    for sure, unsure, most in zip(_CLOCK_PARTS, doubtful, (24, 59, 59), strict=True):
+        column = first_named(names, sure)
+        if column is None and (column := first_named(names, unsure)) is not None:
+            cells = sample.text(column).cast(pl.Int64, strict=False)
+            column = column if cells.is_between(0, most).fill_null(False).all() else None
+        if column is None and hourly and not parts:
+            column = first_named(names, ["time"])
         if column is None:
             break
         parts.append(column)

@@ -35,7 +35,7 @@ _COMPACT = re.compile(
 _WHOLE = {rf"{_YEAR}-\d\d": "%Y-%m", rf"\d\d?{_MONTH}{_YEAR}": "%d%b%Y"}
 _PREFIX = re.compile(r"[A-Za-z][A-Za-z0-9]{0,15}?[_ .]?(?=\d{4})")
 TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:[\d.]+)?( ?[AaPp][Mm])?")
-_DAY_NUMBER = r"^\d{4,7}([.,]\d+)?$"
+_DAY_NUMBER = r"^(\d{4,7}([.,]\d+)?|\d[.,]\d+[eE]\+?0*[3-6])$"
 _CODES = {"hour": "%H", "minute": "%M", "second": "%S", "fraction": "%f", "half": "%p", "zone": "%z"}
 
 

@@ -9,7 +9,7 @@ from jaxnorm.errors import InputError
 from jaxnorm.io.options import Options
 
 # Each count's value on 1970-01-01. Counts are told apart by their size, since no record lies in the future.
-_COUNTS = {
+DAY_COUNTS = {
     "a spreadsheet's day numbers": 25_569.0,
     "modified Julian days": 40_587.0,
     "MATLAB day numbers": 719_529.0,
@@ -32,8 +32,11 @@ def from_day_numbers(numbers: np.ndarray, name: str = "") -> tuple[np.ndarray, s
         return None
     if numbers.min() >= 1900 and numbers.max() < 2100:
         return from_decimal_years(numbers), "decimal years"
+    years, months = np.divmod(numbers, 100)
+    if years.min() >= 1900 and years.max() < 2100 and np.isin(months, range(1, 13)).all():
+        return (12 * (years - 1970) + months - 1).astype(int).astype("M8[M]").astype("M8[us]"), "months"
     latest = (pd.Timestamp.now() - pd.Timestamp(0)).days + 5 * 365
-    for kind, at_1970 in _COUNTS.items():
+    for kind, at_1970 in DAY_COUNTS.items():
         days = numbers - at_1970
         named_otherwise = re.search("(?i)mjd|julian", name) and "Julian" not in kind
         if not named_otherwise and days.min() >= _EARLIEST and days.max() <= latest:

@@ -63,7 +63,7 @@ def open_text(content: Path | bytes, source: str, format: str = "CSV") -> Table:
 
 def _without_trailer(content: bytes) -> bytes:
     """Loggers close a file with a line such as "+DataEnd" or "END OF DATA"."""
-    end = re.search(rb"(?i)\n[^\w\n]*(?:data ?end|end\b|eof\b)[^\d\n]*\s*\Z", content[-300:])
+    end = re.search(rb"(?i)\n[^\w\n]*(?:data ?end|end\b|eof\b)\D*\Z", content[-300:])
     return content[: 1 - len(end[0])] if end else content
 
 
@@ -71,7 +71,7 @@ def _one_resolution(content: bytes) -> bytes:
     """Open-Meteo stacks a table per resolution: blank out all but the longest with the air's temperature."""
     if b"utc_offset_seconds" not in content[:1000].lower():
         return content
-    location, *tables = re.split(rb'(?im)^(?="?time"?[,;\t])', content)
+    location, *tables = re.split(rb'(?im)^(?= *"?time"? *[,;\t])', content)
 
     def merit(table: bytes) -> tuple[bool, bool, int]:
         names = table.partition(b"\n")[0].lower()

@@ -41,12 +41,14 @@ def open_displacement(
     timezone: str | tzinfo | None = None,
     start: Any = None,
     interval: Any = None,
+    roles: Iterable[tuple[str, str]] = (),
     scratch: PathLike | None = None,
 ) -> Source:
-    """Open a file to read it part by part. The options are those of `read_displacement`, and two more.
+    """Open a file to read it part by part. The options are those of `read_displacement`, and three more.
 
     Args:
         exclude: The columns of a logger file that hold drivers.
+        roles: The `Layout.roles` of an earlier file, since a few new rows cannot show what a column is.
         scratch: The folder to unpack a large archive in, instead of the system's temporary one.
     """
     given = Options(
@@ -59,6 +61,7 @@ def open_displacement(
         parse_zone(timezone),
         parse_start(start),
         parse_interval(interval),
+        tuple(roles),
     )
     file = existing_file(path, folder=True)
     if given.points == ():

@@ -20,7 +20,7 @@ from jaxnorm.io.quantities import LEVEL, OTHER, TEMPERATURE, kind_of, may_be_tem
 from jaxnorm.io.roles import DRIVER, POINT, UNCLEAR, Roles, assign_roles
 from jaxnorm.io.temperature import SCALES, in_celsius
 from jaxnorm.io.timeline import Readings
-from jaxnorm.io.zones import DAY, middles_of_days, spacing
+from jaxnorm.io.zones import DAY, are_days, middles_of_days, spacing
 
 _PLAIN = re.compile(r"(air|luft)?temp(eratur[ea]?)?(c|degc|avg|mean)?")
 _NOT_AMBIENT = re.compile(
@@ -73,8 +73,7 @@ def read_environment(
     if not len(table.sample):
         raise InputError(f"{table.source}: there are no rows of data below the header.")
     readings = Readings.of(table, recognize(table), find_clock(table) or elapsed_clock(table), given)
-    values = readings.values(readings.measured, strict=False)
-    roles = assign_roles(table, readings.product, readings.measured, readings.times, values)
+    roles = assign_roles(readings, readings.measured)
     columns = _choose(readings, roles, None if drivers is None else as_names(drivers))
     return drivers_in(readings, roles, columns, units)
 
@@ -117,7 +116,7 @@ def drivers_in(readings: Readings, roles: Roles, columns: list[int], units: str 
     )
     notes = list(dict.fromkeys([summary, *notes, *readings.notes, *said, *product.notes]))
     frame.attrs = {"source": table.source, "format": product.name, "utc": utc, "notes": notes}
-    frame.attrs["quantities"] = quantities
+    frame.attrs |= {"quantities": quantities, "unfinished": table.unfinished}
     return frame
 
 
@@ -125,7 +124,7 @@ def _stamps(readings: Readings, roles: Roles, first: int) -> tuple[np.ndarray, b
     """The time that each row stands for, whether that is in UTC, and notes on how it was found."""
     period, dated = spacing(readings.times), not has_time_of_day(readings.times)
     earlier, notes = 0 * period, []
-    daily = dated and period == DAY
+    daily = are_days(readings.times)
     # Means of points over the same hours keep their stamps, so their drivers have to.
     if readings.are_means([first]) and (daily or not readings.are_means(roles.having(POINT))):
         earlier = DAY if daily else period // 2

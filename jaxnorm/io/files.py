@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from jaxnorm.errors import InputError
-from jaxnorm.io import options
+from jaxnorm.io import gnss, options
 from jaxnorm.io.delimited import open_text
 from jaxnorm.io.gis import open_layer
 from jaxnorm.io.names import listed, printable
@@ -22,7 +22,7 @@ from jaxnorm.io.workbook import open_workbook
 
 PathLike = str | os.PathLike[str]
 NETCDF = (".nc", ".nc4", ".netcdf", ".grd")
-_MEMBERS = (".csv", ".tsv", ".txt", ".dat", ".nc", ".shp", ".tenv3", ".tenv", ".pos", ".neu", ".series")
+_MEMBERS = (".csv", ".tsv", ".txt", ".dat", ".nc", ".shp", *gnss.SUFFIXES)
 
 
 def existing_file(path: PathLike, folder: bool = False) -> Path:
@@ -64,6 +64,11 @@ def open_table(path: Path, sheet: str | int | None = None, scratch: PathLike | N
                 table = _unpack(stream, source, scratch)  # type: ignore[arg-type]
         else:
             table = open_text(path, source)
+        if suffix in gnss.SUFFIXES and any(name.startswith("column ") for name in table.names):
+            raise InputError(
+                f"{source} has {len(table.names)} columns that are not those of a GNSS {suffix} file. Add a "
+                "header row that names them."
+            )
         beside = path.with_name(path.name.removesuffix(".gz")).with_suffix(".xml")
         if not beside.is_file():
             return table

@@ -21,6 +21,7 @@ class _Format:
         axes: East, north and up, in metres.
         whole: Whole metres that belong to those.
         site: Longitude and latitude.
+        seconds: Seconds since noon on 2000-01-01, which are more exact than `time`.
         sigma: The uncertainty of up, whose size tells the unit in a format that has two.
     """
 
@@ -30,35 +31,42 @@ class _Format:
     axes: tuple[int, int, int]
     whole: tuple[int, ...] = ()
     site: tuple[int, ...] = ()
+    seconds: tuple[int, ...] = ()
     sigma: int | None = None
 
 
-_N, _YEAR = r"(?:[ \t]+[-+]?[\d.]+)", r"(?:19|20)\d\d"
+_N, _YEAR = r"(?:[ \t]+[-+]?[\d.]+(?:[eE][-+]?\d+)?)", r"(?:19|20)\d\d"
 _NGL = rf"\w+[ \t]+\d\d[A-Z]{{3}}\d\d[ \t]+{_YEAR}\.\d+"
 _FORMATS = (
     _Format("NGL tenv3", _NGL + _N + "{17,20}", 3, (8, 10, 12), whole=(7, 9, 11), site=(21, 20)),
     _Format("NGL tenv", _NGL + _N + "{13}", 3, (6, 7, 8)),
     _Format("PBO pos", rf"{_YEAR}\d{{4}}[ \t]+\d{{6}}{_N}{{22}}[ \t]+\S+", 2, (16, 15, 17), site=(13, 12)),
-    _Format("JPL series", rf"{_YEAR}\.\d+{_N}{{10}}[ \t]+{_YEAR}{_N}{{5}}", 0, (1, 2, 3)),
+    _Format("JPL series", rf"{_YEAR}\.\d+{_N}{{10}}[ \t]+{_YEAR}{_N}{{5}}", 0, (1, 2, 3), seconds=(10,)),
     _Format(
         "SOPAC neu", rf"({_YEAR})\.\d+[ \t]+\1[ \t]+\d{{1,3}}{_N}{{6}}(?:{_N}{{3,4}})?", 0, (4, 3, 5), sigma=8
     ),
 )
+SUFFIXES = (".tenv3", ".tenv", ".pos", ".neu", ".series")
+_NUMBER = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_COMMAS = bytes.maketrans(b",;", b"  ")
 _J2000 = np.datetime64("2000-01-01T12:00", "us")
 
 
 def open_gnss(content: bytes, source: str) -> Table | None:
-    """The table, or None if the text is in none of the formats."""
-    head = content[:30_000].decode(errors="replace")
+    """The table, or None if the text is in none of the formats. A spreadsheet may have added commas."""
+    head = content[:30_000].translate(_COMMAS).decode(errors="replace")
     for format in _FORMATS:
         if first := re.search(rf"(?m)^[ \t]*(?:{format.row})[ \t]*$", head):
-            return _read(format, content, source, head[: first.start()], len(first[0].split()))
+            preamble, width = head[: first.start()], len(first[0].split())
+            # Any table may begin with a decimal year, and then its own header says what follows.
+            if format.time or not re.search(r"(?m)^[ \t]*[^#%*\s].*\s*\Z", preamble):
+                return _read(format, content.translate(_COMMAS), source, preamble, width)
     return None
 
 
 def _read(format: _Format, content: bytes, source: str, preamble: str, width: int) -> Table:
     skipped = preamble.count("\n")
-    seconds = (10,) if format.name == "JPL series" else ()
+    seconds = format.seconds
     wanted = [format.time, *format.axes, *format.whole, *seconds, *filter(None, [format.sigma])]
     wanted += [column for column in format.site if column < width]
     rows = []
@@ -66,13 +74,12 @@ def _read(format: _Format, content: bytes, source: str, preamble: str, width: in
         cells = line.split()
         if not cells or cells[0].startswith(b"#"):
             continue
-        try:
-            rows.append([float(cells[column]) for column in wanted] if len(cells) == width else [float("")])
-        except ValueError:
+        if len(cells) != width or not all(_NUMBER.fullmatch(cells[column]) for column in wanted):
             raise InputError(
                 f"{source}, line {number}: this is not a row of {width} values, as in the {format.name} "
                 "format. Correct or delete it."
-            ) from None
+            )
+        rows.append([float(cells[column]) for column in wanted])
     column = dict(zip(wanted, np.array(rows).T, strict=True))
     counted = from_day_numbers(column[format.time], "mjd")
     if counted is None:

@@ -27,6 +27,8 @@ class Layout:
         utc: Whether the epochs are known to be in UTC.
         notes: Sentences on anything else that was understood or left out.
         drivers: The file's own columns that explain its points, unless other drivers are given.
+        roles: For a table with a row per epoch, the name and role of each column of numbers: "point",
+            "driver", "time", "uncertainty", "housekeeping" or "unclear".
         unfinished: Whether the file is text whose last line has no line end, so its last value may be cut.
     """
 
@@ -46,6 +48,7 @@ class Layout:
     utc: bool = False
     notes: tuple[str, ...] = ()
     drivers: tuple[str, ...] = ()
+    roles: tuple[tuple[str, str], ...] = ()
     unfinished: bool = False
 
 

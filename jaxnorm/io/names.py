@@ -3,11 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from importlib import import_module
 from types import ModuleType
 
 from jaxnorm.errors import InputError
 
+_REMEMBERED = 2**15  # names, each of which is looked at many times
 _UNIT = re.compile(r"(.*?)\s*[(\[]\s*([^()\[\]]*?)\s*[)\]]")
 
 
@@ -43,12 +45,14 @@ def tidy(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
+@lru_cache(_REMEMBERED)
 def split_unit(name: str) -> tuple[str, str | None]:
     """Split "Pier 1 (mm)" into "Pier 1" and "mm"."""
     match = _UNIT.fullmatch(name) if len(name) < 200 else None
     return (match[1], match[2]) if match else (name, None)
 
 
+@lru_cache(_REMEMBERED)
 def key(name: str) -> str:
     """A name without its unit, letter case and punctuation: "Point ID" gives "pointid"."""
     return re.sub(r"[\W_]+", "", split_unit(name)[0].casefold())

@@ -35,6 +35,8 @@ def _open(path: Path, source: str) -> tuple[Any, str]:
     require("zarr" if zarr else "netCDF4", f"Reading {source}")
     how = {"engine": "zarr", "consolidated": False} if zarr else {"engine": "netcdf4"}
     data = xarray.open_dataset(path, chunks=None, cache=False, decode_timedelta=False, **how)
+    stamps = {v.dims[0]: n for n, v in data.variables.items() if v.ndim == 1 and v.dtype.kind == "M"}
+    data = data.swap_dims({dim: name for dim, name in stamps.items() if data[dim].dtype.kind != "M"})
     dated = [str(name) for name in data.dims if data[name].dtype.kind == "M"]
     time = next((name for name in ("valid_time", "time", *dated) if name in dated), None)
     if time is None:
@@ -69,7 +71,10 @@ def open_site(paths: list[Path], source: str) -> Table:
                     columns[name] = part.combine_first(columns[name]) if name in columns else part
                     units[name] = _unit(variable)
     if not columns:
-        raise InputError(f"{source} has no variable of numbers that varies in time.")
+        raise InputError(
+            f"{source} has no variable of numbers that varies in time. If it is the image of one date, give "
+            "the folder that holds all dates."
+        )
     joined = pd.DataFrame(columns)
     frame = pl.DataFrame({time: joined.index.to_numpy(), **{n: joined[n].to_numpy() for n in columns}})
     block = FrameBlock(frame, source)

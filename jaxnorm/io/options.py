@@ -36,6 +36,7 @@ class Options:
     zone: tzinfo | None = None
     start: pd.Timestamp | None = None
     interval: pd.Timedelta | None = None
+    roles: tuple[tuple[str, str], ...] = ()
 
 
 def parse_start(start: Any) -> pd.Timestamp | None:
@@ -108,9 +109,11 @@ def parse_box(bbox: Sequence[float] | str | None) -> Box | None:
     return west, south, east, north
 
 
-def check_sparse(source: str, cells: int, present: int, what: str, remedy: str) -> None:
+def check_sparse(
+    source: str, cells: int, present: int, what: str, remedy: str, free: int = FREE_CELLS
+) -> None:
     """Refuse, before it is allocated, a table that is far larger than the values in it."""
-    limit = min(max(FREE_CELLS, MAX_CELLS_PER_VALUE * present), MAX_WHOLE_VALUES)
+    limit = min(max(free, MAX_CELLS_PER_VALUE * present), MAX_WHOLE_VALUES)
     check_size(source, cells, limit, f"{what}, for {present:,} values,", remedy)
 
 

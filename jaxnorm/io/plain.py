@@ -31,8 +31,9 @@ def find_plain(rows: Sequence[Row], dated_only: bool) -> Header | None:
         dated_only: Whether rows without a header need dates, since their commas might be decimal marks.
     """
     for i, row in enumerate(rows):
-        below = rows[i + 1 : i + 4]
-        if not below or not all(len(other) == len(below[0]) for other in below):
+        if len(rows) == 1 and len(row) > 1 and spellings(row[0]) and holds_values(row):
+            return Header(0, 0, names=_name_by_content(rows))
+        if len({len(other) for other in rows[i + 1 : i + 4]}) != 1:
             continue
         body = with_units(rows, i)
         data = rows[body.data : body.data + 3]
@@ -42,7 +43,9 @@ def find_plain(rows: Sequence[Row], dated_only: bool) -> Header | None:
             return None if len(row) == 1 and re.search(r"[,;|]|^[-+\d]", row[0]) else body
         if holds_values(row) and len(row) > 1:
             names = _name_by_content(rows[i:])
-            undated = all(name.startswith("column") for name in names) and not re.match(r"\d{4}", row[0])
+            while i and len(rows[i - 1]) == len(row) and _is_value(rows[i - 1][0]):
+                i -= 1  # a faulty row is no title, and reading it says what is wrong
+            undated = not {"date", "year"} & set(names) and not re.match(r"\d{4}|\d\.\d+[eE]", row[0])
             return None if undated and dated_only else Header(i, i, names=names)
     return None
 
@@ -50,6 +53,8 @@ def find_plain(rows: Sequence[Row], dated_only: bool) -> Header | None:
 def _names_columns(row: Row, below: Row) -> bool:
     """Whether a row is a header: it has words where numbers follow, or counts up beside the word "id"."""
     words = [j for j, cell in enumerate(row) if cell.lower() not in MISSING and not _is_value(cell)]
+    if any(spellings(cell) and spellings(under) for cell, under in zip(row, below, strict=True)):
+        return False
     if any(_is_value(below[j]) for j in words):
         return 2 * sum(map(bool, row)) > sum(map(bool, below))
     numbers = [float(cell.replace(",", ".")) for cell in row[1:] if re.fullmatch(r"\d+([.,]\d+)?", cell)]
@@ -59,7 +64,7 @@ def _names_columns(row: Row, below: Row) -> bool:
 def _name_by_content(rows: Sequence[Row]) -> list[str]:
     """Names for the columns of a table without a header, such that its date and time can be found."""
     body = [row for row in rows if len(row) == len(rows[0])]
-    names = [f"column {j + 1}" for j in range(len(rows[0]))]
+    names = [f"column {j + 1}" * any(row[j] for row in body) for j in range(len(rows[0]))]
 
     def within(column: int, low: int, high: int) -> bool:
         cells = [row[column] for row in body] if column < len(names) - 1 else [""]
@@ -76,11 +81,11 @@ def _name_by_content(rows: Sequence[Row]) -> list[str]:
     else:
         return names
     for name, limits in parts:
-        # A small whole number is part of the time only if the time so far repeats, or if it is always 0.
+        # A small whole number is an hour or a minute only if the time so far repeats, or if it never varies.
         repeats = len({tuple(row[:column]) for row in body}) < len(body)
-        if not within(column, *limits) or not (
-            repeats or column < 2 - (date is not None) or within(column, 0, 0)
-        ):
+        if not within(column, *limits):
+            break
+        if name in ("hour", "minute") and not repeats and len({row[column] for row in body}) > 1:
             break
         names[column], column = name, column + 1
     if "minute" in names and within(column, 0, 0):

@@ -188,7 +188,9 @@ def _open_meteo_zone(table: Table) -> tzinfo:
     for names, cells in pairwise(line.split("\t") for line in table.preamble.split("\n")):
         if (column := first_named(names, ["utcoffsetseconds"])) is not None:
             with suppress(ValueError, IndexError, OverflowError):
-                return timezone(timedelta(seconds=float(cells[column].replace(",", "."))))
+                seconds = float(re.sub(r"[.,' ](?=\d{3}$)", "", cells[column]).replace(",", "."))
+                if seconds % 900 == 0:
+                    return timezone(timedelta(seconds=seconds))
     raise InputError(
         f"{table.source}: utc_offset_seconds is not a number of seconds. Download the file again."
     )

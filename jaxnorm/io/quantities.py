@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Hashable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -61,6 +62,7 @@ _ABBREVIATED = re.compile(
 _INITIAL = re.compile(r"t([a-z]|\d+m?)?\d*c?")
 
 
+@lru_cache(2**15)
 def words(name: str) -> str:
     """The words of a name in lower case, without accents or unit: "AirTemp_2 (°C)" gives "air temp 2"."""
     bare = "".join(
@@ -75,7 +77,7 @@ def unit_in(name: str) -> str | None:
     bracketed = split_unit(name)[1] or ""
     if UNIT.fullmatch(bracketed):
         return bracketed
-    found = _DEGREES.search(name) or re.search(r"(?<=[_ ])mm$", name)
+    found = _DEGREES.search(name) or re.search(r"(?<=[_ ])mm$|(?<=[(\[])mm(?=[)\]])", name)
     return found[0] if found else None
 
 
@@ -117,7 +119,7 @@ def kind_of(name: str, unit: str | None) -> str | None:
 
     A letter in brackets is not enough for a temperature, since "Pier 2 (C)" may be the central one.
     """
-    scale, spaced = scale_of(unit), words(name)
+    scale, spaced = unit and scale_of(unit), words(name)
     if scale and (len(str(unit)) > 1 or split_unit(name)[1] != unit):
         return TEMPERATURE
     kinds = [kind for kind, pattern in _NAMES.items() if pattern.search(spaced)]
@@ -131,7 +133,7 @@ def kind_of(name: str, unit: str | None) -> str | None:
 
 def may_be_temperature(name: str, unit: str | None) -> bool:
     """Whether a column is called T, T1 or Ta, or ends in "(C)", as both thermometers and points are."""
-    return kind_of(name, unit) is None and bool(_INITIAL.fullmatch(key(name)) or scale_of(unit))
+    return bool(_INITIAL.fullmatch(key(name)) or (unit and scale_of(unit))) and kind_of(name, unit) is None
 
 
 def quantities_of(environment: Any) -> dict[Hashable, Quantity]:

@@ -1,14 +1,14 @@
 """The role of each column in a table with a row per epoch, told by its name, its unit and its content."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from jaxnorm.io.daynumbers import DAY_COUNTS
 from jaxnorm.io.names import key, listed
-from jaxnorm.io.products import Product
 from jaxnorm.io.quantities import (
     LEVEL,
     OTHER,
@@ -19,6 +19,7 @@ from jaxnorm.io.quantities import (
     words,
 )
 from jaxnorm.io.table import Table
+from jaxnorm.io.timeline import Readings
 
 POINT, DRIVER, UNCLEAR = "point", "driver", "unclear"
 TIME, UNCERTAINTY, HOUSEKEEPING = "time", "uncertainty", "housekeeping"
@@ -31,7 +32,7 @@ _SAID = {
 _HOUSEKEEPING = re.compile(
     r"\b(v?bat(t|tery|terie)? ?v?|batt?volt\w*|supply|rssi|snr|quality|qc|qa|flags?|status|checksum|serial"
     r"|nsats?|satellites|[ghpv]dop|counter|rec(ord)? n(o|um|br)|coupler|host connected|end of file)\b"
-    r"|^(latitude|longitude|lat|lon|n lat|elong|scan|seq|stopped|signal( strength)?|soln)$"
+    r"|^(latitude|longitude|lat|lon|n lat|elong|scan|array|seq|stopped|signal( strength)?|soln)$"
 )
 _TIME = re.compile(
     r"(year|yr|month|week|day|hour|minute|second|time|date)s?|doy|dayofyear|m?jd|julian(day|date)?|datenum"
@@ -68,13 +69,15 @@ class Roles:
         return [f"These columns are not points: {'; '.join(parts)}. --points overrides this."] * bool(parts)
 
 
-def assign_roles(
-    table: Table, product: Product, columns: list[int], times: np.ndarray, values: np.ndarray
-) -> Roles:
-    """Tell the roles of `columns`, whose `values` (rows x columns) were measured at `times`."""
-    rows = np.unique(np.linspace(0, len(times) - 1, _SAMPLE).astype(int))
-    sample = np.where(np.isfinite(values[rows]), values[rows], np.nan)
-    dated = _follows_calendar(pd.DatetimeIndex(times[rows]), rows, sample)
+def assign_roles(readings: Readings, columns: list[int], earlier: Iterable[tuple[str, str]] = ()) -> Roles:
+    """Tell the roles of some columns of numbers, from rows spread over the table, or as `earlier`."""
+    table, product = readings.table, readings.product
+    rows = np.unique(np.linspace(0, len(readings.rows) - 1, _SAMPLE).astype(int))
+    sample = replace(readings, rows=replace(readings.rows, frame=readings.rows.frame[rows])).values(
+        columns, False
+    )
+    sample[np.isinf(sample)] = np.nan
+    dated = _follows_calendar(pd.DatetimeIndex(readings.times[rows]), rows, sample)
     keys = {key(table.names[column]) for column in columns}
     sigmas = {f"s{axis}" for axis in "neuxyzh" if f"s{axis}" in keys and keys & {axis, f"d{axis}"}}
     lettered = sum(len(name) == 1 for name in keys) > 4
@@ -86,7 +89,7 @@ def assign_roles(
         # What the header calls a length or names like "P1" may well count up, but not in the thousands.
         labelled = length or re.fullmatch(r"[A-Za-z]{1,3}_?\d+", name)
         spread = _UNCERTAINTY.search(spaced) or (len(sigmas) > 1 and key(name) in sigmas)
-        if _TIME.fullmatch(key(name)) or (follows and large):
+        if _TIME.fullmatch(key(name)) or (follows and large and (len(series) > 2 or not labelled)):
             roles[column] = TIME
         elif follows and not labelled:
             roles[column] = TIME
@@ -100,7 +103,7 @@ def assign_roles(
         elif kind not in (None, OTHER) or key(name) in (*product.air, *product.temperatures):
             roles[column] = DRIVER
             fallback += [column] * (kind in (LEVEL, "load"))
-        elif may_be_temperature(name, unit) and _like_weather(series):
+        elif kind is None and may_be_temperature(name, unit) and _like_weather(series):
             roles[column] = DRIVER if key(name) == "t" and not lettered else UNCLEAR
         else:
             roles[column] = POINT
@@ -108,6 +111,8 @@ def assign_roles(
     # With nothing else to analyze, T1 and T2 are targets, and water levels are what moves.
     if all(may_be_temperature(table.names[column], table.unit(column)) for column in points):
         roles |= dict.fromkeys(unclear or ([] if points else fallback), POINT)
+    known = dict(earlier)
+    roles = {column: known.get(table.names[column], role) for column, role in roles.items()}
     return Roles(roles, _thermometers(table, roles))
 
 
@@ -143,6 +148,9 @@ def _follows_calendar(times: pd.DatetimeIndex, rows: np.ndarray, values: np.ndar
         return ~(abs(values - np.asarray(part, float)[:, None]) > tolerance).any(axis=0) & known.any(axis=0)
 
     follows = equals(times.year, 0) | equals(year, 0.01) | equals(compact, 0)
+    days = np.asarray((times - pd.Timestamp(0)) / pd.Timedelta(days=1))
+    for at_1970 in DAY_COUNTS.values():
+        follows |= equals(days + at_1970, 1)
     if len(times) < _FEWEST:
         return follows
     angle = 2 * np.pi * (year % 1)

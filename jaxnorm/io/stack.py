@@ -20,7 +20,10 @@ from jaxnorm.io.table import readable
 
 TIFF = (".tif", ".tiff")
 _STAMP = re.compile(r"(?<!\d)((?:19|20)\d\d-?[01]\d-?[0-3]\d)(?:T(\d{6})Z?)?(?!\d)")
-_NO_DISPLACEMENT = re.compile(r"(?i)short_wave|resid|conn|cor|coh|mask|simil|amp|vel|\.int\b|slc|iono|tropo")
+_NO_DISPLACEMENT = re.compile(
+    r"(?i)(?<![a-z])(short_wavelength|residuals?|conn\w*|corr?|correlation|coh|coherence|mask|similarity|amp"
+    r"|amplitude|vel|velocity|int|slc)(?![a-z])"
+)
 
 
 @contextmanager

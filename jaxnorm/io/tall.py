@@ -12,7 +12,7 @@ from jaxnorm.errors import InputError
 from jaxnorm.io import options
 from jaxnorm.io.cells import Rows, blank_codes, factorize
 from jaxnorm.io.clock import Clock
-from jaxnorm.io.dates import disagreement, has_time_of_day, merge_repeats
+from jaxnorm.io.dates import disagreement, merge_repeats
 from jaxnorm.io.environment import default_drivers, drivers_in
 from jaxnorm.io.header import ID_KEYS
 from jaxnorm.io.layout import Chunk, Layout
@@ -24,7 +24,7 @@ from jaxnorm.io.roles import POINT, UNCLEAR, Roles, assign_roles
 from jaxnorm.io.source import Source, inside, split, with_coordinates, with_geometry, with_pass_time
 from jaxnorm.io.table import Table
 from jaxnorm.io.timeline import Readings
-from jaxnorm.io.zones import DAY, spacing, stated_zone
+from jaxnorm.io.zones import DAY, are_days, stated_zone
 
 THERMOMETER = "thermometer"  # the attribute that names a point's own column of temperature
 _VALUE = re.compile(r"value|wert|los|d|(los)?(disp|displacement|deformation)(mm|cm|m)?")
@@ -88,6 +88,14 @@ def _points(readings: Readings, roles: Roles, excluded: list[int], given: Option
     table = readings.table
     if given.points:
         return sorted(find_columns(table.names, given.points, table.source))
+    for column in readings.text:
+        cells = readings.rows.text(column).drop_nulls()
+        measured = cells.str.contains(r"^[-+−]?\d+([.,]\d+)? ?[cmµ]?m$")
+        if cells.n_unique() > 2 and measured.sum() > len(cells) / 2:
+            raise InputError(
+                f"{table.source}: the column {quoted(table.names[column])} has units in its cells, as in "
+                f"{quoted(cells.filter(measured)[0])}. Put the unit in the column's name, as in 'P1 (mm)'."
+            )
     points, unclear = ([c for c in roles.having(role) if c not in excluded] for role in (POINT, UNCLEAR))
     if unclear and points:
         raise Unclear(
@@ -109,8 +117,8 @@ def _points(readings: Readings, roles: Roles, excluded: list[int], given: Option
 
 
 def _by_epoch(readings: Readings, excluded: list[int], given: Options, layout: Layout) -> Source:
-    table, measured = readings.table, readings.measured
-    roles = assign_roles(table, readings.product, measured, readings.times, readings.values(measured, False))
+    table = readings.table
+    roles = assign_roles(readings, readings.measured, given.roles)
     columns = _points(readings, roles, excluded, given)
     names, scales, units = zip(*(_convert(table, column, given) for column in columns), strict=True)
     points = pd.Index(names, dtype=str, name="point")
@@ -123,8 +131,7 @@ def _by_epoch(readings: Readings, excluded: list[int], given: Options, layout: L
     notes = [*layout.notes, *blank_codes(values), *([] if given.points else roles.note(table, columns))]
     if text := [table.names[c] for c in readings.text]:
         notes.append(f"Columns of text were left out: {listed(text)}.")
-    daily = spacing(readings.times) == DAY and not has_time_of_day(readings.times)
-    if means := daily and readings.are_means(roles.having(POINT)):
+    if means := are_days(readings.times) and readings.are_means(roles.having(POINT)):
         notes.append(
             "The logger stamps a day's mean at its end, so each was moved to the day that it covers."
         )
@@ -145,6 +152,7 @@ def _by_epoch(readings: Readings, excluded: list[int], given: Options, layout: L
         unit=units[0] if len(set(units)) == 1 else None,
         utc=utc,
         notes=tuple(notes),
+        roles=tuple((table.names[c], role) for c, role in (roles.of | dict.fromkeys(columns, POINT)).items()),
         drivers=tuple(table.names[column] for column in own),
     )
     epochs, layout = with_pass_time(times, layout, given.pass_time)
@@ -178,11 +186,11 @@ def _by_value(
         chosen = keep[point]
         rows, ids, times, cells = rows.filter(chosen), ids.filter(chosen), times[chosen], cells[chosen]
         point, points, attributes = (np.cumsum(keep) - 1)[point[chosen]], points[keep], attributes[keep]
-        keep = keep[keep]
 
     epochs, epoch = np.unique(times, return_inverse=True)
     remedy = "The points share few epochs: round their times to common ones, or choose some with --points."
-    options.check_sparse(table.source, len(epochs) * len(points), len(cells), "epochs x points", remedy)
+    size, free = len(epochs) * len(points), 4 * options.FREE_CELLS  # a number takes less room than text
+    options.check_sparse(table.source, size, len(cells), "epochs x points", remedy, free)
     known = np.flatnonzero(~np.isnan(cells))
     values = np.full((len(epochs), len(points)), np.nan)
     values[epoch[known[::-1]], point[known[::-1]]] = cells[known[::-1]]
@@ -198,17 +206,20 @@ def _by_value(
     if scale != 1:
         notes.append("Values were converted to mm.")
     layout = replace(layout, orientation="long", point_label=table.names[id_column], value_label=label)
-    chunk = Chunk.of(points, values * scale, attributes).take(np.flatnonzero(keep))
-    return epochs, chunk, replace(layout, unit=unit, notes=tuple(notes))
+    values *= scale
+    chunk = Chunk.of(points, values, attributes)
+    return (
+        epochs,
+        chunk if keep.any() else chunk.take(slice(0)),
+        replace(layout, unit=unit, notes=tuple(notes)),
+    )
 
 
 def _value_column(readings: Readings, columns: list[int]) -> int:
     table = readings.table
     numbers = [c for c, count in zip(columns, readings.rows.count_kinds(columns)[0], strict=True) if count]
     if len(numbers) > 1:
-        roles = assign_roles(
-            table, readings.product, numbers, readings.times, readings.values(numbers, False)
-        )
+        roles = assign_roles(readings, numbers)
         numbers = roles.having(POINT, UNCLEAR) or numbers
     named = [c for c in numbers if _VALUE.fullmatch(key(table.names[c]))]
     if len(named or numbers) != 1:

@@ -57,7 +57,7 @@ class Readings:
         dates = clock.read(rows, given, table.source)
         notes = list(dates.notes)
         header = " ".join(f"{table.names[c]} {table.unit(c) or ''}" for c in clock.columns)
-        stated = stated_zone(header, "" if product.zone else table.preamble) or product.zone
+        stated = stated_zone(header, "" if product.zone else table.preamble, given.zone) or product.zone
         zone = stated or given.zone
         if stated and given.zone and stated != given.zone and has_time_of_day(dates.times):
             notes.append(f"The times are in the file's own zone, {stated}, and not in {given.zone}.")

@@ -24,6 +24,7 @@ FIRST_DAY = pd.Timestamp("1940-01-01")
 _VARIABLE = "temperature_2m"
 _MAX_ANSWER_BYTES = 100_000_000  # a century of hours takes a fifth of that
 _TIMEOUT_SECONDS = 120
+_ASK = "Give the place with --latitude and --longitude."
 _KM_PER_DEGREE = 111.2
 
 
@@ -32,7 +33,7 @@ def place_of(source: Source) -> tuple[float, float, float]:
     layout = source.layout
     if layout.x is None or layout.crs is None:
         lack = "no coordinates" if layout.x is None else "coordinates in a system that it does not state"
-        raise InputError(f"{layout.source} has {lack}. Give the place with --latitude and --longitude.")
+        raise InputError(f"{layout.source} has {lack}. {_ASK}")
     places, hashes = [], []
     for part in source.parts:
         chunk = part.read()
@@ -41,15 +42,14 @@ def place_of(source: Source) -> tuple[float, float, float]:
     check_points(source, hashes)
     import pyproj
 
-    to_degrees = pyproj.Transformer.from_crs(layout.crs, "EPSG:4326", always_xy=True)
-    east, north = to_degrees.transform(*np.concatenate(places).T.tolist())
-    east, north = np.array(east), np.array(north)
+    try:
+        to_degrees = pyproj.Transformer.from_crs(layout.crs, "EPSG:4326", always_xy=True)
+    except pyproj.exceptions.ProjError:
+        raise InputError(f"{layout.source} has coordinates in a local system. {_ASK}") from None
+    east, north = np.array(to_degrees.transform(*np.concatenate(places).T.tolist()))
     known = (abs(north) <= 90) & (abs(east) <= 360)
     if not known.any():
-        raise InputError(
-            f"{layout.source}: {quoted(layout.x)} and {quoted(layout.y)} are no place on Earth. Give the "
-            "place with --latitude and --longitude."
-        )
+        raise InputError(f"{layout.source}: {quoted(layout.x)} and {quoted(layout.y)} are no place. {_ASK}")
     east, north = (east[known] + 180) % 360 - 180, north[known]
     across = ((east - east[0] + 180) % 360 - 180) * np.cos(np.radians(north))
     middle = np.hypot(across - np.median(across), north - np.median(north)).argmin()
@@ -80,8 +80,8 @@ class Query:
         url = url or (CUSTOMER_URL if key else FREE_URL)
         if not url.lower().startswith(("http://", "https://")) or not url.isascii() or " " in url:
             raise InputError(f"The URL {quoted(url)} is no web address. Write it like {FREE_URL}.")
-        day, yesterday = pd.Timedelta(days=1), pd.Timestamp.now("UTC").tz_localize(None).normalize()
-        yesterday -= day
+        day = pd.Timedelta(days=1)
+        yesterday = pd.Timestamp.now("UTC").tz_localize(None).normalize() - day
         if epochs[-1] < FIRST_DAY or epochs[0].normalize() > yesterday:
             raise InputError(
                 f"The archive runs from {FIRST_DAY:%Y} to a few days ago, but the epochs from "

@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 
 from jaxnorm.errors import InputError
-from jaxnorm.io.cells import blank_codes
+from jaxnorm.io.cells import MISSING, blank_codes
 from jaxnorm.io.dates import has_time_of_day, merge_repeats, parse_dates, split_label, to_utc
 from jaxnorm.io.daynumbers import from_day_numbers, from_steps
 from jaxnorm.io.header import ID_KEYS
@@ -164,7 +164,10 @@ def _displacement_columns(table: Table, labels: Labels) -> tuple[list[int], list
     """Some products follow the displacement with other dated blocks, such as amplitude."""
     for column, name in enumerate(table.names):
         near = column - 1 in labels or column + 1 in labels
-        if column not in labels and near and re.fullmatch(r"[A-Za-z]?_?\d[\d./-]{5,}", name):
+        garbled = (
+            re.fullmatch(r"\W?[A-Za-z]?_?\d[\d.,/-]{5,}\S*( \S+)?|#+", name) or name.lower() in MISSING[1:]
+        )
+        if column not in labels and near and garbled:
             raise InputError(
                 f"{table.source}, name of column {column + 1}: {quoted(name)} is not a date. Correct it."
             )

@@ -6,29 +6,39 @@ from datetime import UTC, datetime, timezone, tzinfo
 import numpy as np
 import pandas as pd
 
-from jaxnorm.io.dates import naive
+from jaxnorm.io.dates import has_time_of_day, naive
 from jaxnorm.io.options import parse_zone
 
 DAY = np.timedelta64(1, "D")
-_OFFSET = r"(?<![a-z])(?:UTC|GMT)(?![a-z])(?: ?[+-] ?\d\d?(?::?\d\d)?)?"
-# Abbreviations that name one offset the world over. "CET" is left out: people also write it in summer.
-_ABBREVIATIONS = {"MEZ": "+1", "MESZ": "+2", "CEST": "+2", "JST": "+9", "AEST": "+10", "NZST": "+12"}
+_OFFSET = r"(?<![a-z])(?:UTC|GMT)(?![a-z]| ?\d)(?: ?[+-] ?\d\d?(?::?\d\d)?)?"
+_ABBREVIATIONS = {
+    **{"CET": "+1", "MEZ": "+1", "CEST": "+2", "MESZ": "+2", "EET": "+2", "JST": "+9", "AEST": "+10"},
+    **{"EST": "-5", "EDT": "-4", "CDT": "-5", "MST": "-7", "MDT": "-6", "PST": "-8", "PDT": "-7"},
+    **{"CET/CEST": "Europe/Berlin", "MEZ/MESZ": "Europe/Berlin", "GMT/BST": "Europe/London"},
+    **{"EST/EDT": "America/New_York", "CST/CDT": "America/Chicago"},
+    **{"MST/MDT": "America/Denver", "PST/PDT": "America/Los_Angeles"},
+}
 _AREAS = "Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific"
-_ZONE = re.compile(rf"(?i:{_OFFSET})|\b(?:{'|'.join(_ABBREVIATIONS)})\b(?!/)|\b(?:{_AREAS})/[\w/-]+")
-_ABOUT_TIMES = re.compile(
-    r"(?im)^.*(?:time ?zone|zeitzone|fuseau|(?:times?|timestamps|dates) (?:are )?in)(.*)$"
+_ZONE = re.compile(
+    rf"\b(?:(?:{_AREAS})/[\w/-]+|{'|'.join(sorted(_ABBREVIATIONS, key=len, reverse=True))})\b|(?i:{_OFFSET})"
 )
+_ABOUT_TIMES = re.compile(r"(?im)(?:time ?zone|zeitzone|fuseau|(?:times?|timestamps|dates) (?:are )?in)(.*)$")
 
 
-def stated_zone(labels: str, preamble: str) -> tzinfo | None:
-    """The zone in the names and units of the time columns, or in a line such as "Time zone: UTC+1"."""
+def stated_zone(labels: str, preamble: str, given: tzinfo | None = None) -> tzinfo | None:
+    """The zone in the names and units of the time columns, or in a line such as "Time zone: UTC+1".
+
+    People also write "CET" all year, so a `given` zone with that standard time only adds its summer time.
+    """
     for text in (labels.replace("−", "-"), *_ABOUT_TIMES.findall(preamble)):
         found = {re.sub(r"\s", "", zone) for zone in _ZONE.findall(text)}
-        if named := [zone for zone in found if "/" in zone]:
-            return parse_zone(named[0])
-        if len(found) == 1 and not re.search("MEZ ?/", text):
-            zone = found.pop()
-            return parse_zone(_ABBREVIATIONS.get(zone, zone))
+        names = [zone for zone in found if "/" in zone] or list(found)
+        if len(names) == 1:
+            zone = parse_zone(_ABBREVIATIONS.get(names[0], names[0]))
+            loose = (
+                names[0] in _ABBREVIATIONS and given and standard_time(given, np.datetime64("now")) == zone
+            )
+            return given if loose else zone
     return None
 
 
@@ -54,6 +64,11 @@ def spacing(times: np.ndarray) -> np.timedelta64:
     """The usual time between stamps, or zero if there is only one."""
     steps = np.diff(np.unique(times))
     return np.sort(steps)[(len(steps) - 1) // 2] if len(steps) else np.timedelta64(0, "us")
+
+
+def are_days(times: np.ndarray) -> bool:
+    """Whether stamps are dates that follow one another day by day, or are a single date."""
+    return not has_time_of_day(times) and bool(spacing(times) <= DAY)
 
 
 def middles_of_days(dates: np.ndarray, zone: tzinfo) -> np.ndarray:
