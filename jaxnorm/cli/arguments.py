@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxnorm import __version__
+from jaxnorm.normalizers.registry import METHODS
 
-METHODS = ["auto", "linear", "gpr", "svr", "pca", "dae", "bayesian"]
 DISPLACEMENT_OPTIONS = (
     *("points", "bbox", "units", "dayfirst", "sheet", "pass_time", "timezone", "start", "interval"),
 )

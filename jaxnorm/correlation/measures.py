@@ -4,19 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxnorm.core.arrays import Array, Arrays
 from jaxnorm.core.blocks import block_width, map_blocks
+from jaxnorm.correlation.association import cosine
 from jaxnorm.correlation.concordance import tau_b
 from jaxnorm.correlation.information import maximal_information
 from jaxnorm.correlation.moments import product_moment
 from jaxnorm.correlation.ranks import Pairs
-from jaxnorm.numerics.arrays import Array, Arrays
-from jaxnorm.numerics.association import cosine
 
 MEASURES = ("pearson", "spearman", "kendall", "mic")
 
 
 def coefficients(x: np.ndarray, values: np.ndarray, measures: Sequence[str] = MEASURES) -> Arrays:
-    """Each of `measures` between `x` (epochs,) and every column of `values` (epochs, points).
+    """Return each of `measures` between `x` (epochs,) and every column of `values` (epochs, points).
 
     An epoch counts for a point where both are finite.
     """
@@ -38,7 +38,7 @@ def coefficients(x: np.ndarray, values: np.ndarray, measures: Sequence[str] = ME
 
 
 def known_epochs(x: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Both in float64, without the epochs at which `x` is missing."""
+    """Return both in float64, without the epochs at which `x` is missing."""
     x, values = np.asarray(x, float), np.asarray(values, float)
     known = np.isfinite(x)
     return (x, values) if known.all() else (x[known], values[known])

@@ -2,13 +2,16 @@
 
 import numpy as np
 
+from jaxnorm.core.arrays import Array
 from jaxnorm.core.blocks import block_width, in_parallel, map_blocks
-from jaxnorm.numerics.arrays import Array
-from jaxnorm.numerics.association import masked_sums
+from jaxnorm.correlation.association import masked_sums
 
 
 def product_moment(x: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Between finite `x` and each column of `values`; NaN if either is constant where both have a value."""
+    """Return Pearson's r between finite `x` and each column of `values`.
+
+    NaN if either is constant where both have a value.
+    """
     powers, width = np.vander(x - x.mean(), 3, increasing=True).T.copy(), block_width(*values.shape)
 
     def sums_with_gaps(block: np.ndarray) -> Array:
