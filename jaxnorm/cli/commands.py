@@ -1,6 +1,7 @@
 """What each command does. Each returns the text to print."""
 
 import argparse
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,9 @@ from jaxnorm.analysis.loading import load
 from jaxnorm.analysis.model import Model
 from jaxnorm.analysis.output import destination
 from jaxnorm.analysis.result import Result
+from jaxnorm.cli.arguments import DISPLACEMENT_OPTIONS, command_line
 from jaxnorm.errors import InputError
 
-DISPLACEMENT_OPTIONS = ("points", "bbox", "units", "dayfirst", "sheet", "pass_time", "timezone")
 # A model remembers these, so that later files are read like the first.
 REMEMBERED = (
     *DISPLACEMENT_OPTIONS,
@@ -38,11 +39,11 @@ def demo(options: argparse.Namespace) -> str:
     with destination(options.out, "csv", files) as out:
         source, environment = io.open_displacement(files[0]), io.read_environment(files[1])
         result = run.analyze(source, environment, baseline_until=bridge["baseline_until"], out=out)
+    same = {"environment": str(files[1]), "baseline_until": str(bridge["baseline_until"]), "out": options.out}
     return (
         f"{bridge['story']}\n\n{_closing(result, options)}\n"
         "The inputs are there too, as templates. The same run:\n"
-        f"  jaxnorm analyze {files[0]} --environment {files[1]} "
-        f"--baseline-until {bridge['baseline_until']} --out {options.out}"
+        f"  {io.printable(command_line(['analyze', str(files[0])], same))}"
     )
 
 
@@ -76,7 +77,7 @@ def monitor(options: argparse.Namespace) -> str:
         assert out is not None
         result = run.monitor(
             model,
-            *_read(options, out.scratch),
+            *_read(options, out.scratch, model.layout.roles if isinstance(model, Model) else ()),
             false_alarm_rate=options.false_alarm_rate,
             out=replace(out, reading=_remembered(options)),
             scheduler=options.scheduler,
@@ -92,11 +93,8 @@ def compare(options: argparse.Namespace) -> str:
     _check_device(options)
     name = "comparison.csv"
     with io.staged_output(options.out, inputs=_inputs(options), names=[name], group="comparison") as folder:
-        environment, drivers = _environment(options)
-        chosen = {option: getattr(options, option) for option in DISPLACEMENT_OPTIONS}
-        displacement = io.read_displacement(options.displacement, **chosen).drop(
-            columns=drivers, errors="ignore"
-        )
+        source, environment = _read(options, None)
+        displacement = io.read_whole(source)
         table = comparison.compare(displacement, environment, options.paper)
         io.write_table_piece(folder / name, "csv", io.layout_of(displacement), table)
     medians = table.groupby("method", sort=False)[["r2", "r2_heldout", "step_kept"]].median()
@@ -106,10 +104,19 @@ def compare(options: argparse.Namespace) -> str:
     )
 
 
-def _read(options: argparse.Namespace, scratch: Path) -> tuple[io.Source, pd.DataFrame | None]:
+def _read(
+    options: argparse.Namespace, scratch: Path | None, roles: Iterable[tuple[str, str]] = ()
+) -> tuple[io.Source, pd.DataFrame | None]:
+    """Open both inputs. Drivers that the displacement's file offers are noted in `options` for the model."""
     environment, drivers = _environment(options)
     chosen = {option: getattr(options, option) for option in DISPLACEMENT_OPTIONS}
-    return io.open_displacement(options.displacement, exclude=drivers, scratch=scratch, **chosen), environment
+    source = io.open_displacement(
+        options.displacement, exclude=drivers, roles=roles, scratch=scratch, **chosen
+    )
+    if environment is None and source.layout.drivers and options.command != "monitor":
+        options.drivers = list(source.layout.drivers)
+        environment = _environment(options)[0]
+    return source, environment
 
 
 def _environment(options: argparse.Namespace) -> tuple[pd.DataFrame | None, list[str]]:
@@ -125,6 +132,8 @@ def _environment(options: argparse.Namespace) -> tuple[pd.DataFrame | None, list
         dayfirst=options.dayfirst,
         sheet=sheet,
         timezone=options.environment_timezone or options.timezone,
+        start=options.start,
+        interval=options.interval,
     )
     together = Path(path).resolve() == Path(options.displacement).resolve() and sheet == options.sheet
     return environment, list(environment.columns) * together
