@@ -1,1 +1,1 @@
-"""Validation studies. Each module has `run(quick)`, which yields (case, measured, target)."""
+"""Validation studies. Each has `run(scale)`, which yields (case, measured, target)."""

@@ -9,6 +9,8 @@ import pandas as pd
 import jaxnorm as jn
 from jaxnorm.monitoring.posterior import change_posterior
 
+from .common import Line, scaled
+
 NOISES: dict[str, dict[str, Any]] = {
     "white noise": {},
     "AR(1) 0.4": {"noise_correlation": 0.4},
@@ -20,25 +22,25 @@ NOISES: dict[str, dict[str, Any]] = {
     },
 }
 # Points, epochs, mean settlement in mm a year (points differ by 30% of it), and scenes.
-SIZES = [(6, 29, 5.0, 160), (40, 100, 1.0, 60)]
+SIZES = [(6, 29, 5.0, 40), (40, 100, 1.0, 10)]
 TARGET = "90–98%"
 
 
-def run(quick: bool) -> Iterator[tuple[str, str, str]]:
+def run(scale: float) -> Iterator[Line]:
     for points, epochs, settlement, scenes in SIZES:
         for name, noise in NOISES.items():
-            fits = _fits(scenes // (4 if quick else 1), points, epochs, settlement=settlement, **noise)
+            fits = _fits(scaled(scenes, scale), points, epochs, settlement=settlement, **noise)
             yield f"Bayesian, {points} points x {epochs} epochs, {name}", _coverage(fits), TARGET
-    fits = _fits(5 if quick else 20, 40, 100)
+    fits = _fits(scaled(5, scale), 40, 100)
     yield "Bayesian, 40 points x 100 epochs, every velocity exactly zero", _coverage(fits), TARGET
-    fits = _fits(10 if quick else 40, 40, 29, settlement=1.0)
+    fits = _fits(scaled(10, scale), 40, 29, settlement=1.0)
     yield "Bayesian, 40 points x 29 epochs, velocities too alike to tell apart", _coverage(fits), TARGET
     gain = np.sqrt(
         ((fits["velocity"] - fits["true_velocity"]) ** 2).mean() / (fits["unpooled_error"] ** 2).mean()
     )
     yield "Bayesian, the same: RMS error of velocity over Linear's", f"{gain:.2f}", "below 1"
     for kind, size in (("step", 6.0), ("drift", 8.0)):
-        yield f"Posterior of a {kind}, AR(1) 0.4 Student-t", _change(kind, size, 50 if quick else 200), TARGET
+        yield f"Posterior of a {kind}, AR(1) 0.4 Student-t", _change(kind, size, scaled(100, scale)), TARGET
 
 
 def _fits(scenes: int, points: int, epochs: int, **settings: Any) -> pd.DataFrame:
