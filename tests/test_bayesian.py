@@ -1,11 +1,17 @@
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from scipy import optimize, stats
 
 import jaxnorm as jn
 from jaxnorm.core.blocks import float64, to_numpy
 from jaxnorm.monitoring.posterior import change_posterior
+from jaxnorm.noise.bank import Bank
+from jaxnorm.noise.changes import Shape
+from jaxnorm.noise.onset import one_change
 from jaxnorm.normalizers.bayesian import hierarchy
 
 NAMES = ["thermal_coefficient", "velocity"]
@@ -115,6 +121,28 @@ def test_a_drift_is_per_year():
     found = change_posterior(series, around=str(series.index[80].date()), kind="drift")
     assert found.size_low < -10 < found.size_high < -7
     assert found.onset_low <= series.index[80] <= found.onset_high
+
+
+def test_an_acceleration_is_per_year_squared():
+    series = NOISE.displacement["P1"]
+    years = np.asarray((series.index - series.index[70]).days / 365.25).clip(0)
+    found = change_posterior(series + 20 * years**2 / 2, kind="acceleration")
+    assert 12 < found.size_low < 20 < found.size_high < 28
+    assert found.onset_low <= series.index[70] <= found.onset_high
+
+
+@pytest.mark.parametrize("shape", [Shape.STEP, Shape.DRIFT, Shape.ACCELERATION])
+def test_each_onset_and_setting_is_generalized_least_squares(shape):
+    time = np.cumsum(np.random.default_rng(0).uniform(0.2, 3, 40))
+    time, y = (time - time[0]) / np.ptp(time), np.sin(np.arange(40.0) ** 2)  # too even to have spikes
+    bank, mixture = Bank.of(time), one_change(time, y, shape, np.arange(40) >= 2)
+    components = [np.eye(40), *(np.exp(-abs(time[:, None] - time) / memory) for memory in bank.memories)]
+    change = (time >= time[25]) * (time - time[25]) ** int(shape) / math.factorial(shape)
+    for setting in (0, 5, 20):
+        covariance = np.tensordot(bank.variances[:, setting], components, 1)
+        fit = sm.GLS(y, np.column_stack([np.ones(40), time, change]), covariance).fit()
+        assert mixture.size[setting, 25] == pytest.approx(fit.params[2])
+        assert mixture.error[setting, 25] == pytest.approx(fit.bse[2])
 
 
 def test_no_change_gives_no_confidence():

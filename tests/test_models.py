@@ -1,4 +1,4 @@
-"""Linear, PCA and the filter against independent implementations, and alignment by its rules."""
+"""Linear and PCA against independent implementations, and alignment by its rules."""
 
 import jax
 import numpy as np
@@ -9,8 +9,10 @@ from sklearn.decomposition import PCA
 
 import jaxnorm as jn
 from jaxnorm.core.alignment import align, as_environment
+from jaxnorm.core.blocks import float64
 from jaxnorm.core.record import as_record
-from jaxnorm.numerics.kalman import UNKNOWN, Epoch, Noise, likeliest_change
+from jaxnorm.noise.bank import Bank
+from jaxnorm.noise.scales import Scales
 
 SCENE = jn.simulate.structure(8, 60, settlement=2, shared_effects=1, seed=4)
 
@@ -32,6 +34,46 @@ def test_linear_intervals_cover_under_autocorrelation(epochs):
     summary = jn.Linear().fit(scene.displacement, scene.environment).summary()
     for name, truth in scene.truth.items():
         assert 0.90 <= truth.between(summary[f"{name}_low"], summary[f"{name}_high"]).mean() <= 0.98
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        {"slow_noise": 1.5},
+        {"slow_noise": 1.5, "missing": 0.2},
+        {"flicker_noise": 1.5},
+        {"flicker_noise": 1.5, "irregular": 0.3, "winter_gaps": True},
+        {"flicker_noise": 1.5, "interval": "6h"},
+    ],
+)
+def test_linear_velocity_intervals_cover_under_slow_noise(noise):
+    scene = jn.simulate.structure(2000, 130, settlement=1, **noise)
+    summary = jn.Linear().fit(scene.displacement, scene.environment).summary()
+    assert scene.truth["velocity"].between(summary["velocity_low"], summary["velocity_high"]).mean() >= 0.85
+
+
+def test_each_settings_error_and_expected_squares_match_dense_matrices():
+    time = np.cumsum(np.random.default_rng(0).uniform(0.2, 3, 45))
+    regressors, bank = np.column_stack([np.sin(time / 4), time]), Bank.of(time)
+    components = [np.eye(45), *(np.exp(-abs(time[:, None] - time) / memory) for memory in bank.memories)]
+    covariances = np.tensordot(bank.variances.T, components, 1)
+    contrasts = np.linalg.pinv(sm.add_constant(regressors))[1:]
+    with float64():
+        scales = Scales.of(bank, time, regressors)
+        spread = np.asarray(jax.jit(Scales.errors)(scales, regressors, regressors, np.ones((45, 1))).spread)
+    exact = np.einsum("ie,kef,if->ik", contrasts, covariances, contrasts)
+    np.testing.assert_allclose(spread[..., 0], exact, rtol=1e-6)
+    coarsest = np.repeat([1 / 32, -1 / 13], [32, 13]) / np.sqrt(1 / 32 + 1 / 13)
+    np.testing.assert_allclose(scales.expected[-1], covariances @ coarsest @ coarsest, rtol=1e-6)
+
+
+def test_a_spike_does_not_bend_pca_but_counts_in_its_score():
+    y = SCENE.displacement
+    spiked = y.copy()
+    spiked.iloc[55, 0] += 1000
+    clean, model = jn.PCA().fit(y), jn.PCA().fit(spiked)
+    assert (model.normalize(y) - clean.normalize(y)).diff().std().max() < 1
+    assert model.summary()["r2_heldout"].iloc[0] < 0.1
 
 
 @pytest.mark.parametrize("points", [8, 200])
@@ -61,31 +103,6 @@ def test_auto_finds_a_lag_and_a_bend():
     # The fitted environment stands in for the history that a later one lacks.
     later = model.normalize(scene.displacement[100:], scene.environment[scene.displacement.index[100] :])
     assert (later - scene.noise[100:]).std().max() < 0.3
-
-
-def test_the_smoother_is_generalized_least_squares():
-    count, random = 40, np.random.default_rng(0)
-    at = np.cumsum(random.uniform(0.5, 2, count))
-    time, gain = (at - at.mean()) / np.ptp(at), np.sin(at / 4)
-    y = 0.5 * random.normal(size=count) + 2.0 * (np.arange(count) >= 25)
-    y[7] = np.nan
-    step = np.diff(at, prepend=at[0])
-    epochs = Epoch(*(np.reshape(a, (-1, 1)) for a in (y, step, time, gain, 0 * at, 0 * at, 0 * at)))
-    allowed = (np.arange(count) == 25)[:, None]
-    with jax.enable_x64(True):
-        noise = Noise(*np.array([[0.6], [0.4], [3.0], [0.01]]))
-        _, size, score = map(np.asarray, likeliest_change(noise, epochs, allowed & False, allowed, 0.0))
-    covariance = (
-        0.6 * np.eye(count) + 0.4 * np.exp(-abs(at[:, None] - at) / 3) + 0.01 * np.minimum.outer(at, at)
-    )
-    covariance += UNKNOWN * (1 + np.outer(time, time)) + 100 * np.outer(gain, gain)
-    seen = np.isfinite(y)
-    for kind, shape in enumerate([1.0 * (at >= at[25]), (time - time[25]).clip(0)]):
-        fit = sm.GLS(y[seen], shape[seen], covariance[seen][:, seen]).fit()
-        assert size[kind, 0] == pytest.approx(fit.params[0], rel=1e-5)
-        assert score[kind, 0] == pytest.approx(
-            fit.params[0] / fit.normalized_cov_params[0, 0] ** 0.5, rel=1e-5
-        )
 
 
 def joined(environment, *epochs):

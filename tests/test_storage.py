@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 import zipfile
@@ -143,6 +144,20 @@ def test_a_normalizer_of_format_1_predicts_the_same_and_is_saved_without_class_n
     assert again.labels.normalizer == as_normalizer(name)
     pd.testing.assert_frame_equal(again.normalize(Y, X), model.normalize(Y, X), check_exact=True)
     pd.testing.assert_frame_equal(again.summary(), model.summary(), check_exact=True)
+
+
+@pytest.mark.parametrize("name", ["drivers", "season"])
+def test_an_auto_of_format_1_keeps_its_lags_bends_and_summary(name):
+    """The record has gaps and a constant point, and release 0.1.0 wrote the expected tables."""
+    folder = FORMAT_1.with_name("format-1-auto")
+    y, x, normalized = (
+        pd.read_csv(folder / f"{table}.csv", index_col=0, parse_dates=True)
+        for table in ("displacement", "environment", f"{name}-normalized")
+    )
+    model = jn.load(folder / f"{name}.jaxnorm")
+    np.testing.assert_allclose(model.normalize(y, x if name == "drivers" else None), normalized, atol=1e-6)
+    summary = pd.read_csv(io.StringIO(model.summary().to_csv()))
+    pd.testing.assert_frame_equal(summary, pd.read_csv(folder / f"{name}-summary.csv"))
 
 
 @pytest.mark.parametrize("epochs", [40, 4])

@@ -1,4 +1,4 @@
-"""The arrays that every model sees. Points are always the last axis, so that arithmetic runs across them."""
+"""Every model sees these arrays. Points are the last axis, so that arithmetic runs across them."""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ Arrays = dict[str, Array]
 
 
 class Design(NamedTuple):
-    """What all points share at each epoch. Drivers are standardized, and zero where missing."""
+    """A design holds what points share at each epoch. Drivers are standardized, and zero where missing."""
 
     time: Array  # (epochs,) years since the first fitted epoch; rows, where there are no dates
     drivers: Array  # (epochs, drivers)
@@ -21,7 +21,7 @@ class Design(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Some points' series, each with zero mean and unit population variance over its fitted epochs."""
+    """A block holds some points' series, each with zero mean and unit variance over its fitted epochs."""
 
     y: Array  # (epochs, points), zero in gaps
     mask: Array  # (epochs, points), one where observed; a single column of ones if there are no gaps
@@ -30,26 +30,25 @@ class Block(NamedTuple):
 
     @property
     def complete(self) -> bool:
-        """Whether there are no gaps; known at compile time. A block of one point never claims it."""
+        """Tell at compile time whether there are no gaps. A block of one point never claims it."""
         return self.mask.shape[1] < self.y.shape[1]
 
 
 class Fit(NamedTuple):
-    """A model's answer for one block, in standardized units."""
+    """A fit is a model's answer for one block, in standardized units."""
 
     state: Arrays  # small arrays, (..., points); an integer "status" entry marks failed points
     velocity: Array  # (points,) the steady trend per unit of time; zero if none is fitted
     heldout: Array  # (epochs, points) residuals, less the trend, each from a fit without that epoch
-    scored: Array = None  # (epochs, points) y without its outliers, if the scores are to ignore them
 
 
 def masked_mean(values: Array, mask: Array) -> Array:
-    """Each point's mean over its observed epochs."""
+    """Return each point's mean over its observed epochs."""
     return (values * mask).sum(0) / jnp.maximum(mask.sum(0), 1)
 
 
 def detrend(values: Array, mask: Array, time: Array) -> tuple[Array, Array]:
-    """Each point's residuals from its least-squares line, zero in gaps, and the line's slope."""
+    """Return each point's residuals from its least-squares line, zero in gaps, and the line's slope."""
     elapsed = (time[:, None] - masked_mean(time[:, None], mask)) * mask
     slope = (elapsed * values).sum(0) / jnp.maximum((elapsed**2).sum(0), 1e-30)
     return (values - masked_mean(values, mask)) * mask - elapsed * slope, slope

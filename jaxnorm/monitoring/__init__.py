@@ -1,1 +1,1 @@
-"""Control charts and the default detector: has anything changed?"""
+"""This package has the textbook control charts, and the posterior of one change."""

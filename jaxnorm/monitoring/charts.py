@@ -1,4 +1,4 @@
-"""The textbook control charts, for residuals with a healthy baseline.
+"""The textbook control charts judge residuals against a healthy baseline.
 
 Their limits assume independent, normal residuals. Real ones seldom are, and then these charts signal far more
 often than their design says: `analyze` has limits that hold a stated false-alarm rate.
@@ -32,7 +32,7 @@ FEWEST_EPOCHS = 5
 
 @dataclass(frozen=True)
 class Chart:
-    """A control chart. The first four members are labelled like the residuals; T² has one value an epoch.
+    """A chart's first four members are labelled like the residuals, except that T² has one value an epoch.
 
     Attributes:
         statistic: NaN in gaps.

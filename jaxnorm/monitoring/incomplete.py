@@ -1,4 +1,4 @@
-"""A multivariate normal law from rows with gaps, in NumPy: the shapes depend on where the gaps are."""
+"""Estimate a multivariate normal law from rows with gaps, in NumPy since shapes depend on the gaps."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""How sure a change's onset and size are."""
+"""The posterior of a change says how sure its onset and its size are."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,54 +6,54 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxnorm.core.blocks import float64, to_numpy
-from jaxnorm.core.convergence import WORST_R_HAT, r_hat
 from jaxnorm.core.record import Record, as_record
-from jaxnorm.core.status import Status
 from jaxnorm.errors import InputError
-from jaxnorm.numerics.onset import sample_change
+from jaxnorm.noise.changes import Shape
+from jaxnorm.noise.onset import one_change
+from jaxnorm.settings import FEWEST_READINGS
 
-FEWEST_EPOCHS = 8
+KINDS = {"step": Shape.STEP, "drift": Shape.DRIFT, "acceleration": Shape.ACCELERATION}
 # The epochs that are used, and how many of them the onset may lie from `around`.
 MOST_EPOCHS, REACH = 4096, 100
 
 
 @dataclass(frozen=True)
 class ChangePosterior:
-    """The posterior of one change, given that there is one. Intervals are central 95% credible intervals."""
+    """This describes one change, given that there is one. Intervals are central 95% credible intervals."""
 
     kind: str
-    onset: Any  # the most probable: a step's first changed epoch, or a drift's last unchanged one
+    onset: Any  # the most probable: a step's first changed epoch, otherwise the last unchanged one
     onset_low: Any
     onset_high: Any
-    size: float  # the mean; for a drift per year, or per row where there are no dates
+    size: float  # the mean: a drift's per year, an acceleration's per year squared; per row without dates
     size_se: float
     size_low: float
     size_high: float
-    status: str  # `ok`, or `not_converged` where R-hat is above 1.05
-    r_hat: float
+    status: str  # always `ok`, since nothing is sampled
+    r_hat: float  # always 1
     probability: pd.Series = field(repr=False)  # of each epoch being the onset
 
 
 def change_posterior(
     residuals: Any, around: Any = None, kind: str = "step", seed: int = 0
 ) -> ChangePosterior:
-    """The posterior of the onset and the size of one change in one point's series.
+    """Return the posterior of the onset and the size of one change in one point's series.
 
-    The series is a + v t + change + AR(1) Student-t noise, so a steady trend, spikes and gaps do no harm.
+    The series is a + v t + change + noise, where the noise may have a short or a long memory. A steady trend,
+    spikes and gaps do no harm.
 
     Args:
         residuals: A Series of residuals or normalized values, with one change in it.
         around: An epoch. The onset is then sought within 100 epochs of it, and the nearest 4,096 are used.
-        kind: "step" or "drift".
-        seed: The same seed gives the same result.
+        kind: "step", "drift" or "acceleration".
+        seed: It has no effect, since the posterior is summed exactly.
 
     Example:
         >>> change = change_posterior(result.residuals["P2"])
         >>> change.onset, change.size_low, change.size_high
     """
-    if kind not in ("step", "drift"):
-        raise InputError(f"Unknown kind of change {kind!r}: use step or drift.")
+    if kind not in KINDS:
+        raise InputError(f"Unknown kind of change {kind!r}: use acceleration, step or drift.")
     record = as_record(residuals, "series")
     if record.values.shape[1] != 1:
         raise InputError(f"A change's posterior is for one series, not {record.values.shape[1]}.")
@@ -65,35 +65,34 @@ def change_posterior(
     if not y.std() > 0:
         raise InputError("The series is constant, so it holds no change.")
     standardized, span = (y - y.mean()) / y.std(), time[-1] - time[0]
-    arrays = standardized, (time - time[0]) / span, np.diff(rows, prepend=-np.inf), allowed
-    spare = max(256, 1 << (len(y) - 1).bit_length()) - len(y)  # few compiled lengths
-    roughness = np.quantile(np.abs(np.diff(standardized)), 0.6)
-    with float64():
-        draws = to_numpy(
-            sample_change(*(np.pad(a, (0, spare)) for a in arrays), kind == "drift", roughness, seed)
-        )
+    mixture = one_change((time - time[0]) / span, standardized, KINDS[kind], allowed)
     probability = np.zeros(len(epochs))
-    probability[rows] = draws.probability[: len(rows)]
-    onsets = epochs[[probability.argmax(), *probability.cumsum().searchsorted([0.025, 0.975])]]
-    sizes, worst = draws.size * y.std() / (span if kind == "drift" else 1), r_hat(draws[1:])
-    summary = np.array([sizes.mean(), sizes.std(), *np.quantile(sizes, [0.025, 0.975])]).tolist()
-    status = (Status.NOT_CONVERGED if worst > WORST_R_HAT else Status.OK).name.lower()
-    fields: list[Any] = [
-        kind,
-        *onsets,
-        *summary,
-        status,
-        worst,
-        pd.Series(probability, epochs, name="probability"),
+    probability[rows] = mixture.weight.sum(0)
+    onset, earliest, latest = epochs[
+        [probability.argmax(), *probability.cumsum().searchsorted([0.025, 0.975])]
     ]
-    return ChangePosterior(*fields)
+    unit = float(y.std() / span ** int(KINDS[kind]))
+    size, error = mixture.moments()
+    return ChangePosterior(
+        kind=kind,
+        onset=onset,
+        onset_low=earliest,
+        onset_high=latest,
+        size=size * unit,
+        size_se=error * unit,
+        size_low=mixture.quantile(0.025) * unit,
+        size_high=mixture.quantile(0.975) * unit,
+        status="ok",
+        r_hat=1.0,
+        probability=pd.Series(probability, epochs, name="probability"),
+    )
 
 
 def _window(record: Record, epochs: pd.Index, around: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The observed rows to use, and which of them may be the onset."""
+    """Return the observed rows to use, and which of them may be the onset."""
     rows = np.flatnonzero(np.isfinite(record.values[:, 0]))
-    if len(rows) < FEWEST_EPOCHS:
-        raise InputError(f"A change's posterior needs {FEWEST_EPOCHS} observations, not {len(rows)}.")
+    if len(rows) < FEWEST_READINGS:
+        raise InputError(f"A change's posterior needs {FEWEST_READINGS} observations, not {len(rows)}.")
     # A change before the third epoch could not be told from the level and the trend.
     allowed = np.arange(len(rows)) >= 2
     if around is None:

@@ -1,4 +1,4 @@
-"""The textbook control charts' recursions, on (epochs, points) z-scores. A gap leaves the state as it is."""
+"""The control charts' recursions run on (epochs, points) z-scores. A gap leaves the state as it is."""
 
 import jax
 import jax.numpy as jnp

@@ -1,4 +1,4 @@
-"""The base of the built-in normalizers. A subclass holds only its mathematics."""
+"""The built-in normalizers share this base, so a subclass holds only its mathematics."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Units(NamedTuple):
-    """What turns standardized results back into the data's own units, beside each point's `scale`."""
+    """These turn standardized results back into the data's own units, beside each point's `scale`."""
 
     names: tuple[str, ...]  # of the drivers
     center: np.ndarray  # (drivers,)
@@ -24,7 +24,7 @@ class Units(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class BlockNormalizer:
-    """A model that is fitted in three stages, so that any number of points can stream through it.
+    """A model is fitted in three steps, so that any number of points can stream through it.
 
     1. `learn` makes the state that points share, from a bounded sample of them.
     2. `fit_block` and `predict_block` are pure functions of that state and a block of points.

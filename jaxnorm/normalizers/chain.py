@@ -1,4 +1,4 @@
-"""Stages in series: each is fitted to what the one before leaves."""
+"""In a chain of stages, each is fitted to what the one before leaves."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +17,7 @@ States = tuple[Arrays, ...]  # some points' state in each stage
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Chain:
-    """A normalizer's shared state."""
+    """A chain holds the state that a normalizer's points share."""
 
     stages: tuple[Stage, ...]
     sample_states: States  # in every stage but the last, to hand the sample on to the next
@@ -66,7 +66,7 @@ class Chain:
 
 @dataclass(frozen=True)
 class ChainFitter:
-    """Fits points to every stage."""
+    """This fits points to every stage."""
 
     fitters: list[Fitter]
     predictors: list[Predictor]
@@ -81,7 +81,7 @@ class ChainFitter:
 
 @dataclass(frozen=True)
 class ChainPredictor:
-    """Predicts fitted points through every stage."""
+    """This predicts fitted points through every stage."""
 
     predictors: list[Predictor]
 

@@ -1,4 +1,4 @@
-"""Estimates with their 95% intervals, as columns of a summary."""
+"""A summary gives each estimate with its standard error and its 95% interval."""
 
 import numpy as np
 

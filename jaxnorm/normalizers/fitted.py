@@ -1,4 +1,4 @@
-"""A fitted built-in model: labels on the outside, a pytree on the inside."""
+"""A fitted built-in model takes and returns labelled data, and is itself a JAX pytree."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -23,7 +23,7 @@ from jaxnorm.normalizers.stage import Stage
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """The part of a fitted model that JAX does not trace."""
+    """This is the part of a fitted model that JAX does not trace."""
 
     normalizer: BlockNormalizer
     points: pd.Index
@@ -37,7 +37,7 @@ class Labels:
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """An immutable model of the environmental part of some points' movement."""
+    """A fitted model predicts the environmental part of some points' movement. It is immutable."""
 
     labels: Labels
     stages: tuple[Stage, ...]
@@ -80,7 +80,7 @@ class Fitted:
         )
 
     def predict(self, displacement: Any = None, environment: Any = None) -> Any:
-        """The environmental part, with the constant, labelled like `displacement`.
+        """Return the environmental part, with the constant, labelled like `displacement`.
 
         With the environment alone, it is the part that the drivers explain, at the environment's times.
         """
@@ -92,16 +92,16 @@ class Fitted:
         return blank.like(self._parts(blank, environment, self.stages[:1], subtract=False))
 
     def normalize(self, displacement: Any, environment: Any = None) -> Any:
-        """`displacement` minus `predict`. Trends and changes stay."""
+        """Return `displacement` minus `predict`. Trends and changes stay."""
         return self._run(as_record(displacement), environment, subtract=True)
 
     def summary(self) -> pd.DataFrame:
-        """A row per point: status, in-sample and held-out R², and the model's own parameters."""
+        """Return a row per point with its status, its in-sample and held-out R², and its parameters."""
         columns = describe(self.stages, self.states, self.units)
         return pd.DataFrame(columns).set_axis(self.labels.points.rename("point"))
 
     def apply(self, displacement: Array, environment: Array = None, time: Array = None) -> Array:
-        """`normalize` as a pure function, for `jit`, `vmap` and `grad`, in the caller's precision.
+        """Do `normalize` as a pure function, for `jit`, `vmap` and `grad`, in the caller's precision.
 
         Args:
             displacement: (epochs, points), with all points in the fitted order.
@@ -128,12 +128,12 @@ class Fitted:
 
     @property
     def units(self) -> Units:
-        """The drivers' names and scaling."""
+        """Return the drivers' names and scaling."""
         stage, names = self.stages[0], tuple(map(str, self.labels.drivers))
         return Units(names, stage.center, stage.scale, self.lags, stage.dated)
 
     def blank(self, environment: Any) -> Record:
-        """A record of every point at the environment's times, with no values."""
+        """Return a record of every point at the environment's times, with no values."""
         weather = as_environment(environment)
         nothing = np.full((len(weather.values), len(self.labels.points)), np.nan)
         if isinstance(weather.original, pd.DataFrame | pd.Series):
@@ -141,7 +141,7 @@ class Fitted:
         return as_record(nothing)
 
     def conditions(self, record: Record, environment: Any) -> Conditions:
-        """The fitted drivers, and their lags, at a record's epochs."""
+        """Return the fitted drivers, and their lags, at a record's epochs."""
         labels, weather = self.labels, None
         if len(labels.drivers):
             _require_drivers(labels.normalizer, environment)
@@ -173,12 +173,12 @@ class Fitted:
         return (predictor.normalize if subtract else predictor.predict)(states, record.values)
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], Labels]:
-        """The arrays and the labels, for JAX."""
+        """Return the arrays and the labels, for JAX."""
         return (self.stages, self.states, self.sample, self.time, self.lags), self.labels
 
     @classmethod
     def tree_unflatten(cls, labels: Labels, arrays: tuple[Any, ...]) -> Self:
-        """The inverse of `tree_flatten`."""
+        """Undo `tree_flatten`."""
         return cls(labels, *arrays)
 
 
@@ -187,14 +187,14 @@ _register(Fitted)
 
 
 def weather_for(normalizer: BlockNormalizer, environment: Any) -> Record | None:
-    """The environment, if this normalizer uses one."""
+    """Return the environment, if this normalizer uses one."""
     if normalizer.needs_drivers:
         _require_drivers(normalizer, environment)
     return as_environment(environment) if normalizer.uses_drivers and environment is not None else None
 
 
 def continued(weather: Record, drivers: pd.Index, named: bool, history: pd.DataFrame | None) -> Record:
-    """A model's drivers out of `weather`, after the part of their `history` that comes before it."""
+    """Take a model's drivers out of `weather`, after the part of their `history` that comes before it."""
     if named and weather.labelled and (len(drivers) > 1 or len(weather.columns) > 1):
         found = weather.columns.get_indexer(drivers)
         if (found < 0).any():
@@ -212,7 +212,7 @@ def continued(weather: Record, drivers: pd.Index, named: bool, history: pd.DataF
 
 
 def _columns(values: np.ndarray, which: np.ndarray) -> np.ndarray:
-    """Without a copy if they are all in order; NaN where `which` is -1."""
+    """Return some columns, with NaN where `which` is -1. All of them in order are not copied."""
     if np.array_equal(which, np.arange(values.shape[1])):
         return values
     taken = values.take(which, 1)

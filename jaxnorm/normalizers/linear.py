@@ -1,4 +1,4 @@
-"""Least squares on the drivers."""
+"""The linear normalizer regresses each point on the drivers by least squares."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -12,19 +12,17 @@ from jaxnorm.core.arrays import Array, Arrays, Block, Design, Fit
 from jaxnorm.core.folds import fold_grams, fold_moments, fold_predictions, leave_out
 from jaxnorm.core.linalg import invert, multiply
 from jaxnorm.core.status import Status
+from jaxnorm.noise.scales import RIDGE, Scales, lone_bank, student_errors
 from jaxnorm.normalizers.base import BlockNormalizer, Units
 from jaxnorm.normalizers.estimates import with_interval
-from jaxnorm.numerics.intervals import correlated_grams, standard_errors
-
-# Keeps duplicated drivers solvable, and changes no digit that matters otherwise.
-JITTER = 1e-10
 
 
 @dataclass(frozen=True, kw_only=True)
 class Linear(BlockNormalizer):
-    """Linear regression, y = a + b'x + v t + noise, with 95% intervals that allow for autocorrelation.
+    """Fit y = a + b'x + v t + noise by ordinary least squares, at each point on its own.
 
-    Held-out scores come from five blocks in time.
+    The 95% intervals allow for noise with a short or a long memory. Held-out scores come from five blocks
+    in time.
 
     Example:
         >>> model = Linear().fit(displacement, environment)
@@ -35,7 +33,9 @@ class Linear(BlockNormalizer):
         time = design.time
         columns = [np.ones_like(time), *design.drivers.T] + [(time - time.mean()) / time.std()] * self.trend
         features = np.stack(columns, axis=1)
-        return {"_features": features, "_grams": correlated_grams(features), "time_scale": time.std()}
+        bank = lone_bank(time)
+        noise = {"_scales": Scales.of(bank, time, features[:, 1:]), "_log_weights": bank.log_weights}
+        return noise | {"_features": features, "time_scale": time.std()}
 
     def fit_block(self, shared: Arrays, design: Design, block: Block) -> Fit:
         return _least_squares(shared, block, self.trend)
@@ -48,10 +48,10 @@ class Linear(BlockNormalizer):
         names = ["thermal_coefficient", *(f"coefficient_{name}" for name in units.names[1:])]
         names += ["velocity"] * self.trend
         factors = state["scale"] / np.append(units.scale, shared["time_scale"])[: len(names), None]
-        values, errors = state["coefficients"][1:] * factors, state["errors"][1:] * factors
+        values, errors = state["coefficients"][1:] * factors, state["errors"] * factors
         columns: dict[str, Any] = {}
-        for name, value, error in zip(names, values, errors, strict=True):
-            columns |= with_interval(name, value, error, state["degrees_of_freedom"])
+        for name, *estimate in zip(names, values, errors, state["degrees_of_freedom"], strict=True):
+            columns |= with_interval(name, *estimate)
         at_zero = state["scale"] * (state["coefficients"][0] + state["offset"])
         return columns | {"intercept": state["center"] + at_zero - units.center @ values[: len(units.names)]}
 
@@ -61,12 +61,12 @@ def _least_squares(shared: Arrays, block: Block, trend: bool) -> Fit:
     features, y, mask = shared["_features"], block.y, block.mask
     epochs, size = features.shape
     grams = fold_grams(features, mask)
-    inverse = invert(leave_out(grams) + JITTER * epochs * jnp.eye(size)[:, :, None, None])
+    inverse = invert(leave_out(grams) + RIDGE * epochs * jnp.eye(size)[:, :, None, None])
     solutions = multiply(inverse, leave_out(fold_moments(features, y)))
-    coefficients, covariance = solutions[:, 0], inverse[:, :, 0]
+    coefficients = solutions[:, 0]
     residuals = (y - features @ coefficients) * mask
-    white = jnp.diagonal(covariance).T
-    errors, degrees = standard_errors(shared["_grams"], covariance, white, residuals, mask, size)
+    by_setting = shared["_scales"].errors(features[:, 1:], residuals, mask)
+    errors, degrees = student_errors(by_setting, shared["_log_weights"])
     # A point that was observed at only one temperature has no slope.
     blind = jnp.diagonal(grams.sum(2)).T[1] - grams.sum(2)[0, 1] ** 2 / mask.sum(0) < 1e-9
     status = jnp.broadcast_to(blind * int(Status.DRIVER_CONSTANT), y.shape[1:])

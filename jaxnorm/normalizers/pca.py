@@ -1,4 +1,4 @@
-"""Principal components: remove what the points share, with no need for drivers."""
+"""Principal component analysis removes what the points share, and needs no drivers."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -11,9 +11,9 @@ import numpy as np
 from jaxnorm.core.arrays import Array, Arrays, Block, Design, Fit
 from jaxnorm.core.linalg import gram, invert, multiply
 from jaxnorm.errors import InputError
+from jaxnorm.noise.spikes import spikes_in
 from jaxnorm.normalizers.base import BlockNormalizer, Units
 from jaxnorm.normalizers.factors import learn_factors, principal_axes, robust_scores
-from jaxnorm.numerics.spikes import despiked
 
 PAPER_SETTINGS: dict[str, Any] = {"variance": 0.9, "leave_out": False, "trend": False}
 
@@ -24,7 +24,7 @@ TREND_ERROR = 4.0
 
 @dataclass(frozen=True, kw_only=True)
 class PCA(BlockNormalizer):
-    """Low-rank model of the movement that points share. The environment is ignored.
+    """Fit a low-rank model of the movement that points share. The environment is ignored.
 
     By default the rank is chosen on held-out epochs, points are weighted by their noise, and each is
     predicted from the others only, so that its own damage stays.
@@ -62,7 +62,7 @@ class PCA(BlockNormalizer):
         assert reference is not None
         epochs, points = reference.y.shape
         line = _line(design, self.trend)
-        steady, y = _without_line(line, reference.y, reference.mask, self.leave_out)
+        steady, y = _without_line(line, reference.y - self._spikes(reference), reference.mask)
         shared = {"steady": steady, "_line": line, "mean_time": design.time.mean()}
         shared["leverage"] = self.trend / (epochs * design.time.var())
         unscaled = (
@@ -88,7 +88,7 @@ class PCA(BlockNormalizer):
         return _sense(model, design.time, reference, self.leave_out)
 
     def fit_block(self, shared: Arrays, design: Design, block: Block) -> Fit:
-        return _regress(self, shared, design, block)
+        return _regress(self, shared, design, block, self._spikes(block))
 
     def predict_block(self, shared: Arrays, state: Arrays, design: Design, block: Block) -> Array:
         if design.signal is None:
@@ -101,18 +101,24 @@ class PCA(BlockNormalizer):
     def describe(self, shared: Arrays, state: Arrays, units: Units) -> dict[str, Any]:
         return {"components": np.full(len(state["scale"]), shared["loadings"].shape[1])}
 
+    def _spikes(self, block: Block) -> np.ndarray:
+        """Return what is taken from the values before fitting. The textbook projection takes nothing."""
+        if not self.leave_out:
+            return np.zeros(())
+        y = np.asarray(block.y)
+        return spikes_in(y if block.complete else np.where(np.asarray(block.mask) > 0, y, np.nan))
+
 
 def _line(design: Design, trend: bool) -> np.ndarray:
-    """The level and the trend, then an annual cycle that keeps the seasons out of the trend."""
+    """Return the level and the trend, then an annual cycle that keeps the seasons out of the trend."""
     time = design.time - design.time.mean()
     columns = [np.ones_like(time), time * trend]
     return np.column_stack([*columns, design.season * (trend and np.ptp(time) > 0.9)])
 
 
-@partial(jax.jit, static_argnames="robust")
-def _without_line(line: Array, y: Array, mask: Array, robust: bool) -> tuple[Array, Array]:
-    """Each point's (level, slope), and what is left without them."""
-    y = despiked(y, mask) if robust else y
+@jax.jit
+def _without_line(line: Array, y: Array, mask: Array) -> tuple[Array, Array]:
+    """Return each point's (level, slope), and what is left without them."""
     slope = multiply(_inverse_gram(line, mask), line.T @ y)[1]
     y = (y - line[:, 1:2] * slope) * mask
     level = y.sum(0) / mask.sum(0)
@@ -124,7 +130,7 @@ def _inverse_gram(features: Array, mask: Array) -> Array:
 
 
 def _projection(y: Array, mask: np.ndarray, rank: int) -> np.ndarray:
-    """The principal axes, with any gaps filled in from them until they settle."""
+    """Return the principal axes, with any gaps filled in from them until they settle."""
     for _ in range(1 if mask.all() else 20):
         axes = np.asarray(principal_axes(y, rank)[0])
         y = y if mask.all() else np.where(mask > 0, y, y @ axes @ axes.T)
@@ -148,11 +154,10 @@ def _sense(model: Arrays, time: Array, reference: Block, leave_out: bool) -> Arr
 
 
 @partial(jax.jit, static_argnames="normalizer")
-def _regress(normalizer: PCA, shared: Arrays, design: Design, block: Block) -> Fit:
-    steady, y = _without_line(shared["_line"], block.y, block.mask, normalizer.leave_out)
-    scored = y + steady[0] + shared["_line"][:, 1:2] * steady[1]
+def _regress(normalizer: PCA, shared: Arrays, design: Design, block: Block, spikes: Array) -> Fit:
+    steady, y = _without_line(shared["_line"], block.y - spikes, block.mask)
     if design.signal is None:
-        return Fit({}, steady[1], y, scored)
+        return Fit({}, steady[1], y + spikes)
     # The level and the trend are fitted again with the loadings, or gaps would leave shared movement in them.
     features = jnp.concatenate([shared["_line"][:, :2], design.signal["scores"]], axis=1)
     inverse = _inverse_gram(features, block.mask)
@@ -163,4 +168,4 @@ def _regress(normalizer: PCA, shared: Arrays, design: Design, block: Block) -> F
     line = features[:, :2]
     rest = multiply(_inverse_gram(line, block.mask), line.T @ left)
     leverage = jnp.tensordot(features[:, :, None] * features[:, None], inverse)
-    return Fit(state, steady[1] + rest[1], (left - line @ rest) / jnp.maximum(1 - leverage, 0.05), scored)
+    return Fit(state, steady[1] + rest[1], (left - line @ rest) / jnp.maximum(1 - leverage, 0.05) + spikes)

@@ -1,4 +1,4 @@
-"""One normalizer with its shared state: aligned arrays in their own units in, and out again."""
+"""A stage is one normalizer with its shared state. It takes and returns arrays in their own units."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -21,7 +21,7 @@ from jaxnorm.normalizers.base import BlockNormalizer, Units
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Stage:
-    """Everything that the points of a fit share. Each point's own state is kept apart from it."""
+    """A stage holds all that the points of a fit share. Each point's own state is kept apart from it."""
 
     normalizer: BlockNormalizer = field(metadata={"static": True})
     dated: bool = field(metadata={"static": True})
@@ -56,15 +56,15 @@ class Stage:
 
     @property
     def unfit(self) -> bool:
-        """Whether there was too little to learn from, so that every point has failed."""
+        """Tell whether there was too little to learn from, so that every point has failed."""
         return "unfit" in self.shared
 
     def finished(self) -> "Stage":
-        """Without the state that only fitting needs."""
+        """Return a copy without the state that only fitting needs."""
         return replace(self, shared={k: v for k, v in self.shared.items() if not k.startswith("_")})
 
     def design(self, conditions: Conditions, sample: Array) -> Design:
-        """What blocks need to know about some epochs. Traceable; otherwise call it under `float64`."""
+        """Return what blocks need to know about some epochs. Trace this, or call it under `float64`."""
         design = self._standardized(conditions)
         if self.unfit:
             return design
@@ -73,18 +73,18 @@ class Stage:
         return design._replace(signal=self.normalizer.sense(self.shared, design, block))
 
     def fitter(self, conditions: Conditions, sample: np.ndarray) -> "Fitter":
-        """Ready to fit any points at these epochs."""
+        """Prepare to fit any points at these epochs."""
         rows = _rows(self.normalizer, conditions)
         with float64():
             return Fitter(self, rows, to_numpy(self.design(conditions.at(rows), sample[rows])))
 
     def predictor(self, conditions: Conditions, sample: np.ndarray) -> "Predictor":
-        """Ready to predict any fitted points at these epochs."""
+        """Prepare to predict any fitted points at these epochs."""
         with float64():
             return Predictor(self.finished(), to_numpy(self.design(conditions, sample)), conditions.known)
 
     def predict(self, state: Arrays, design: Design, known: Array, values: Array) -> Array:
-        """The environmental part of one block, in its own units. Traceable."""
+        """Return the environmental part of one block, in its own units. This can be traced."""
         if self.unfit:
             return values * jnp.nan
         part = self.normalizer.predict_block(self.shared, state, design, rescale(values, state))
@@ -92,7 +92,7 @@ class Stage:
         return jnp.where(usable, state["center"] + state["scale"] * (part + state["offset"]), jnp.nan)
 
     def describe(self, state: Arrays, units: Units) -> dict[str, Any]:
-        """The columns of `summary()`. Failed points have only their status."""
+        """Return the columns of `summary()`. Failed points have only their status."""
         ok = state["status"] == Status.OK
         columns = {"r2": state["r2"], "r2_heldout": state["r2_heldout"]}
         if self.normalizer.trend:
@@ -111,14 +111,14 @@ class Stage:
 
 @dataclass(frozen=True)
 class Fitter:
-    """Fits points to a stage, any number at a time."""
+    """A fitter fits points to a stage, any number at a time."""
 
     stage: Stage
     rows: Any  # the epochs that have drivers
     design: Design
 
     def __call__(self, values: np.ndarray, slot: np.ndarray) -> Arrays:
-        """Each point's state. `slot` is its column in the sample, or -1."""
+        """Return each point's state. `slot` is its column in the sample, or -1."""
         values = values[self.rows]
         columns = values, np.where(slot < len(self.stage.reference.get("slot", ())), slot, -1)
         width = self.stage.normalizer.width(*values.shape)
@@ -142,14 +142,14 @@ class Fitter:
 
 @dataclass(frozen=True)
 class Predictor:
-    """Predicts fitted points at fixed epochs, any number at a time."""
+    """A predictor predicts fitted points at fixed epochs, any number at a time."""
 
     stage: Stage
     design: Design
     known: np.ndarray
 
     def __call__(self, state: Arrays, values: np.ndarray, subtract: bool = False) -> np.ndarray:
-        """The environmental part, or with `subtract` the values without it."""
+        """Return the environmental part, or with `subtract` the values without it."""
         return map_blocks(
             lambda block: _predict(self.stage, block[0], self.design, self.known, block[1], subtract),
             (state, values),
@@ -179,12 +179,10 @@ def _score(stage: Stage, design: Design, block: Block, fit: Fit, scaling: Arrays
     state = {**fit.state, **scaling, "slot": block.slot, "velocity": fit.velocity}
     mask, time = block.mask, design.time[:, None]
     part = stage.normalizer.predict_block(stage.shared, state, design, block)
-    scored = block.y if fit.scored is None else fit.scored - masked_mean(fit.scored, mask)
-    steady = scored - fit.velocity * (time - masked_mean(time, mask))
+    steady = block.y - fit.velocity * (time - masked_mean(time, mask))
     offset = masked_mean(block.y - part, mask) * stage.normalizer.trend
     total = jnp.maximum((steady**2 * mask).sum(0), 1e-20)
-    level = offset if fit.scored is None else masked_mean(steady - part, mask)
-    r2 = 1 - ((steady - part - level) ** 2 * mask).sum(0) / total
+    r2 = 1 - ((steady - part - offset) ** 2 * mask).sum(0) / total
     heldout = jnp.where(mask > 0, fit.heldout, 0)
     status = jnp.where(scaling["status"] > 0, scaling["status"], fit.state.get("status", 0))
     status = jnp.where((status == 0) & ~jnp.isfinite(r2), int(Status.NOT_CONVERGED), status)

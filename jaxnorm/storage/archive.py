@@ -21,7 +21,7 @@ Kind = Literal["normalizer", "analysis"]
 
 @dataclass(frozen=True)
 class StoredPart:
-    """Some points in a model file. The checksum tells whether the file has been replaced since."""
+    """A part is some of a model file's points. The checksum tells whether the file was replaced since."""
 
     path: Path
     member: str
@@ -42,7 +42,7 @@ class StoredPart:
 
 @dataclass(frozen=True)
 class Archive:
-    """A model file of any format up to `FORMAT`. Its parts stay in the file until they are asked for."""
+    """This is a model file of any format up to `FORMAT`. Its parts stay there until they are asked for."""
 
     path: Path
     format: int

@@ -16,6 +16,7 @@ from jaxnorm.storage.packing import unpack
 
 # For each method, the arrays that format 2 names otherwise, whether shared or a point's own.
 RENAMED = {
+    "auto": {"freedom": "degrees_of_freedom"},
     "gpr": {"knots": "inducing_points"},
     "linear": {"freedom": "degrees_of_freedom"},
 }
@@ -23,7 +24,7 @@ LABELS = ("points", "drivers", "named_points", "named_drivers", "origin", "timed
 
 
 class SavedPoints(NamedTuple):
-    """The measurements in one part of an analysis."""
+    """These are the measurements in one part of an analysis."""
 
     ids: pd.Index
     attributes: pd.DataFrame  # indexed by the ids
@@ -33,7 +34,7 @@ class SavedPoints(NamedTuple):
 
 @dataclass(frozen=True)
 class SavedPart:
-    """One part of an analysis, which stays in the file until it is read."""
+    """A part of an analysis stays in the file until it is read."""
 
     stored: StoredPart
 
@@ -47,7 +48,7 @@ class SavedPart:
 
 @dataclass(frozen=True, eq=False)
 class SavedAnalysis:
-    """Every measurement and setting of an analysis. What was fitted to them is left behind.
+    """This holds every measurement and setting of an analysis. What was fitted to them is left behind.
 
     Attributes:
         epochs: Every epoch that the analysis has seen.
@@ -99,15 +100,53 @@ def read_normalizer(archive: Archive) -> dict[str, Any]:
         (stages, states, sample, time, lags), labels = _unpack(archive.packed)
         normalizer = _normalizer(labels["normalizer"])
         names = RENAMED.get(normalizer["method"], {})
+        stages = [_stage(stage, names) for stage in stages]
+        states = [_renamed(state, names) for state in states]
+        if normalizer["method"] == "auto" and "unfit" not in stages[0]["shared"]:
+            states[0] = _auto_state(stages[0]["shared"], states[0], len(labels["drivers"]), 1 + len(lags))
+            stages[0]["shared"] = _auto_terms(stages[0]["shared"])
+        if normalizer["method"] == "linear" and "errors" in states[0]:
+            # Format 1 also held the level's error, and one number of degrees of freedom for all estimates.
+            errors, degrees = states[0]["errors"][1:], states[0]["degrees_of_freedom"]
+            states[0] |= {"errors": errors, "degrees_of_freedom": np.tile(degrees, (len(errors), 1))}
         return {
             **normalizer,
             **{name: labels[name] for name in LABELS},
-            "stages": tuple(_stage(stage, names) for stage in stages),
-            "states": tuple(_renamed(state, names) for state in states),
+            "stages": tuple(stages),
+            "states": tuple(states),
             "sample": sample,
             "time": time,
             "lags": lags,
         }
+
+
+def _auto_terms(shared: Mapping[str, Any]) -> dict[str, Any]:
+    """Convert Auto's terms. Each was straight or bent, and its lag started from the first reading."""
+    bent = np.asarray(shared["bent"], float)
+    terms = {"source": shared["source"], "knot": shared["knot"], "straight": 1 - bent, "bent": bent}
+    return terms | {"basis": np.eye(len(bent)), "anchored": np.zeros(())}
+
+
+def _auto_state(
+    shared: Mapping[str, Any], state: Mapping[str, Any], drivers: int, lags: int
+) -> dict[str, Any]:
+    """Replace each point's choice from a shortlist of models by what the chosen model needs.
+
+    The shortlist's `members` number the level, the trend and then the terms. The last term is padding.
+    """
+    source, bent = shared["source"], shared["bent"] > 0
+    chosen = (shared["members"][2:, :, None] == 2 + np.arange(len(source))).any(0).T[:, state["choice"]]
+    chosen[-1] = False
+    # Only a model without drivers had seasonal terms.
+    parts = np.vstack(
+        [source // lags == np.arange(drivers)[:, None], np.full(len(source), drivers == 0), bent]
+    )
+    slopes = np.abs(state["coefficients"][2:] * shared["slopes"][2:, None]) * chosen
+    kept = {name: array for name, array in state.items() if name != "choice"}
+    return kept | {
+        "needed": parts @ chosen,
+        "lag_slopes": (source % lags == np.arange(lags)[:, None]) @ slopes,
+    }
 
 
 def _unpack(data: bytes) -> Any:

@@ -1,4 +1,4 @@
-"""Built-in normalizers as plain mappings, and back.
+"""Turn built-in normalizers into plain mappings, and back.
 
 The keys written here are part of the model format, as are each method's name in the registry, its public
 settings, and the names and meaning of its arrays. The names of classes and modules are not.

@@ -1,4 +1,4 @@
-"""Trees of plain values as JSON beside their arrays, in one NumPy archive. Nothing is pickled.
+"""Pack trees of plain values as JSON beside their arrays, in one NumPy archive. Nothing is pickled.
 
 A tree is made of dicts with string keys, lists, tuples, scalars, NumPy arrays, and pandas' Timestamp,
 Timedelta, Index and DataFrame. A column of one of pandas' own types, such as a categorical, keeps its values

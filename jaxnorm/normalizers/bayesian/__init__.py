@@ -1,4 +1,4 @@
-"""Hierarchical Bayesian regression on the drivers."""
+"""The Bayesian normalizer regresses all points on the drivers together, in a hierarchical model."""
 
 from jaxnorm.normalizers.bayesian.model import Bayesian
 

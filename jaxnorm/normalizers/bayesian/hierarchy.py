@@ -1,4 +1,4 @@
-"""The population that points' coefficients come from, by NUTS, and each point's posterior within it.
+"""Sample the population of the points' coefficients by NUTS, and find each point's posterior within it.
 
 Each point's own coefficients are integrated out of what is sampled. That leaves no funnel, so one
 parameterization converges on six short records as on hundreds of long ones.
@@ -25,7 +25,7 @@ SHARES = np.diff([0, *(np.exp(-_edges) * (1 + _edges)), 1]).clip(1e-12)
 
 
 class Estimates(NamedTuple):
-    """Points' own estimates, in units in which they spread by about one around zero."""
+    """These are the points' own estimates, in units in which they spread by about one around zero."""
 
     estimate: Array  # (coefficients, points)
     variance: Array  # (coefficients, points)
@@ -33,7 +33,7 @@ class Estimates(NamedTuple):
 
 
 class Population(NamedTuple):
-    """One draw, or draws on leading axes."""
+    """This is one draw of the population, or draws on leading axes."""
 
     centre: Array  # (coefficients,)
     spread: Array  # (coefficients,)

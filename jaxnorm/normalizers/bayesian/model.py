@@ -1,4 +1,4 @@
-"""Hierarchical Student-t regression: points with short records borrow strength from each other."""
+"""In a hierarchical regression, points with short records borrow strength from each other."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -15,9 +15,13 @@ from jaxnorm.core.folds import fold_indicators
 from jaxnorm.core.linalg import gram, invert, multiply
 from jaxnorm.core.status import Status
 from jaxnorm.errors import InputError
+from jaxnorm.noise.bank import Bank
+from jaxnorm.noise.scales import Scales, lone_bank
+from jaxnorm.noise.spikes import spikes_in
 from jaxnorm.normalizers.base import BlockNormalizer, Units
 from jaxnorm.normalizers.bayesian.hierarchy import Estimates, Population, posterior, sample
-from jaxnorm.normalizers.bayesian.student import CORRELATIONS, JITTER, Evidence, pooled_prior, regress
+from jaxnorm.normalizers.bayesian.student import JITTER, Evidence, regress
+from jaxnorm.normalizers.factors import learn_factors, weighted_scores
 
 REFERENCE_POINTS = 128
 EFFECTS = 3
@@ -27,7 +31,9 @@ MOST_DIVERGENT = 0.01
 
 @dataclass(frozen=True, kw_only=True)
 class Bayesian(BlockNormalizer):
-    """Hierarchical regression, y = a + b'x + v t + shared effects + AR(1) Student-t noise, on NumPyro.
+    """Fit y = a + b'x + v t + shared effects + noise to all points together, with NumPyro.
+
+    The noise has heavy tails, and a short or a long memory.
 
     Each coefficient in b and v comes from a heavy-tailed population, whose centre and spread are sampled by
     NUTS. A point is drawn toward the others as far as its own record leaves room, and one that clearly
@@ -71,15 +77,18 @@ class Bayesian(BlockNormalizer):
         time, (y, mask, _, scale) = design.time, to_numpy(reference)
         columns = [np.ones_like(time), *design.drivers.T] + [(time - time.mean()) / time.std()] * self.trend
         regressors, mask = np.stack(columns, axis=1), np.broadcast_to(mask, y.shape)
-        effects, leak_sd = _shared_effects(regressors, y, mask)
+        bank = lone_bank(time)
+        effects, leak_sd = _shared_effects(time, regressors, y, mask, bank)
         features = np.column_stack([regressors, effects])
-        prior = pooled_prior(_regress(features, y, mask, np.zeros(len(CORRELATIONS))).likelihood)
-        own = _regress(features, y, mask, prior)
-        estimate, variance = (a[1 : len(columns)] for a in (own.estimate * scale, own.variance * scale**2))
+        scales = Scales.of(bank, time, features[:, 1:])
+        own = _regress(features, y, mask, bank, scales)
+        bank = _pooled_bank(bank, own, mask.sum(0))
+        own = _regress(features, y, mask, bank, scales)
+        estimate, variance = own.estimate[1:-EFFECTS] * scale, own.variance[:-EFFECTS] * scale**2
         origin = np.median(estimate, axis=1, keepdims=True)
         unit = np.sqrt(np.quantile((estimate - origin) ** 2, 0.75, axis=1) + np.median(variance, axis=1))
-        shared = {"_features": features, "_prior": prior, "_leak_sd": leak_sd, "time_scale": time.std()}
-        shared |= {"_origin": origin, "_unit": unit[:, None]}
+        shared = {"_features": features, "_bank": bank, "_scales": scales, "_leak_sd": leak_sd}
+        shared |= {"_origin": origin, "_unit": unit[:, None], "time_scale": time.std()}
         # One size is compiled for few points, and one for many.
         padded = np.arange(16 if len(scale) <= 16 else REFERENCE_POINTS)
         points = jax.tree.map(lambda a: a[..., padded % len(scale)], _estimates(shared, own, scale))
@@ -107,7 +116,7 @@ class Bayesian(BlockNormalizer):
 
     def fit_block(self, shared: Arrays, design: Design, block: Block) -> Fit:
         mask = np.broadcast_to(block.mask, block.y.shape).copy()
-        own = regress(shared["_features"], block.y, mask, shared["_prior"])
+        own = regress(shared["_features"], block.y, mask, shared["_bank"], shared["_scales"])
         return _pool(shared, own, block._replace(mask=mask), self.trend)
 
     def predict_block(self, shared: Arrays, state: Arrays, design: Design, block: Block) -> Array:
@@ -129,12 +138,21 @@ class Bayesian(BlockNormalizer):
         return columns | {name: np.full(len(at_zero), shared[name]) for name in ("r_hat", "divergences")}
 
 
-def _regress(features: np.ndarray, y: np.ndarray, mask: np.ndarray, prior: np.ndarray) -> Evidence:
+def _regress(features: np.ndarray, y: np.ndarray, mask: np.ndarray, bank: Bank, scales: Scales) -> Evidence:
     width = block_width(max(8 * len(y), 1024), y.shape[1])
-    return map_blocks(lambda block: regress(features, *block, prior), (y, mask), width)
+    return map_blocks(lambda block: regress(features, *block, bank, scales), (y, mask), width)
 
 
-def _shared_effects(regressors: np.ndarray, y: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _pooled_bank(bank: Bank, own: Evidence, readings: np.ndarray) -> Bank:
+    """Learn how common each noise setting is. The bank's own weights count as one point."""
+    pooled = np.exp(bank.pooled(own.likelihood, own.noise**2, readings).log_weights)
+    weights = pooled + (np.exp(bank.log_weights) - 1 / len(pooled)) / len(readings)
+    return bank._replace(log_weights=np.log(weights))
+
+
+def _shared_effects(
+    time: np.ndarray, regressors: np.ndarray, y: np.ndarray, mask: np.ndarray, bank: Bank
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the (epochs, effects) series that the residuals share, and the size of their leaks.
 
     Unused effects are zero.
@@ -142,32 +160,32 @@ def _shared_effects(regressors: np.ndarray, y: np.ndarray, mask: np.ndarray) -> 
     An effect follows each regressor a little by chance, which misleads all points at once. The second array
     holds the (coefficients, effects) standard deviations of that.
     """
-    (epochs, size), points, flat = regressors.shape, y.shape[1], np.zeros(len(CORRELATIONS))
-    features = np.pad(regressors, ((0, 0), (0, EFFECTS)))
-    own = _regress(features, y, mask, flat)
-    # Outliers would pass for effects.
-    residuals = ((y - features @ own.estimate) * mask / own.noise).clip(-4, 4)
-    series, strength, _ = np.linalg.svd(residuals, full_matrices=False)
-    effects, power, free = np.zeros((epochs, EFFECTS)), strength**2, epochs - size
-    for k in range(min(EFFECTS, points - 1, free // 6)):
-        # The largest eigenvalue that independent noise reaches (Marchenko and Pastur). A weak first effect
-        # hides below it, and costs little where it is not real.
-        if k > 0 and power[k] < power[k:].sum() * ((free - k) ** -0.5 + (points - k) ** -0.5) ** 2:
-            break
-        effects[:, k] = series[:, k] * np.sqrt(epochs)
+    (epochs, size), points = regressors.shape, y.shape[1]
+    features, effects = np.pad(regressors, ((0, 0), (0, EFFECTS))), np.zeros((epochs, EFFECTS))
+    scales = Scales.of(bank, time, features[:, 1:])
+    most = min(EFFECTS, points - 1, (epochs - size) // 6)
+    if most > 0:
+        residuals = np.where(
+            mask > 0, y - features @ _regress(features, y, mask, bank, scales).estimate, np.nan
+        )
+        # Spikes would pass for effects.
+        residuals = np.nan_to_num(residuals - spikes_in(residuals))
+        noise, loadings = learn_factors(residuals, mask)
+        # A weak first effect escapes the choice of rank, and costs little where it is not real.
+        noise, loadings = (noise, loadings) if loadings.size else learn_factors(residuals, mask, 1)
+        scores = np.asarray(weighted_scores(residuals / noise, mask, loadings / noise[:, None])[0])[:, :most]
+        effects[:, : scores.shape[1]] = scores / np.where(scores.any(0), scores.std(0), 1)
     copies = np.arange(max(points, EFFECTS)) % EFFECTS  # of the width that is already compiled
-    # Unmeasured weather lingers, and a short record says little about how long.
-    prior = np.log(np.gradient(CORRELATIONS)) - 0.5 * ((CORRELATIONS - 0.45) / 0.25) ** 2
-    chance = _regress(features, effects[:, copies], np.ones((epochs, len(copies))), prior)
-    return effects - features @ chance.estimate[:, :EFFECTS], np.sqrt(chance.variance[1:size, :EFFECTS])
+    chance = _regress(features, effects[:, copies], np.ones((epochs, len(copies))), bank, scales)
+    return effects - features @ chance.estimate[:, :EFFECTS], np.sqrt(chance.variance[:-EFFECTS, :EFFECTS])
 
 
 def _estimates(shared: Arrays, own: Evidence, scale: Array) -> Estimates:
-    factor, pooled = scale / shared["_unit"], slice(1, -EFFECTS)
+    factor = scale / shared["_unit"]
     exposure = shared["_leak_sd"][..., None] * own.estimate[-EFFECTS:] * factor[:, None]
-    estimate = own.estimate[pooled] * factor - shared["_origin"] / shared["_unit"]
+    estimate = own.estimate[1:-EFFECTS] * factor - shared["_origin"] / shared["_unit"]
     # A point's exposure is an estimate too.
-    variance = own.variance[pooled] + shared["_leak_sd"] ** 2 @ own.variance[-EFFECTS:]
+    variance = own.variance[:-EFFECTS] + shared["_leak_sd"] ** 2 @ own.variance[-EFFECTS:]
     return Estimates(estimate, variance * factor**2, exposure)
 
 

@@ -1,1 +1,0 @@
-"""Pure jitted functions on arrays: no pandas, no files."""
