@@ -13,7 +13,7 @@ from jaxnorm.detection.search import Explanation, Readings
 from jaxnorm.errors import InputError
 from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes
-from jaxnorm.noise.spikes import spikes_in
+from jaxnorm.noise.spikes import bursts_in
 from jaxnorm.normalizers.auto.model import PRIOR_POINTS, first_response
 from jaxnorm.normalizers.auto.response import FoldResponses, Relevance, Response
 from jaxnorm.settings import BACKTEST_SHARE, FEWEST_READINGS, GROSS, REFERENCE_RATE
@@ -65,27 +65,27 @@ class Baseline:
         period, together = around.period(values), np.zeros(len(heard), int)
 
         # Only gross changes can be told from the noise before that is known.
-        gross = BayesFactorDetector(Limits(margin=GROSS), REFERENCE_RATE)
+        gross = BayesFactorDetector(Limits(margin=1.0), REFERENCE_RATE, stricter=GROSS)
         whole_bank, some = Bank.of(design.time), np.arange(min(len(heard), PRIOR_POINTS))
         response = first_response(design, True, values[np.ix_(rows, some)], whole_bank)
         for _ in range(2):
             readings = Readings(whole_bank, response.regressors(around.design), values, together).take(some)
             fit = gross.in_hindsight(readings, take_points(period, some))[0]
             residuals = readings.residuals(fit)
-            healthy = readings.values - fit.total(around.time) - spikes_in(residuals)
+            healthy = readings.values - fit.total(around.time) - bursts_in(residuals)
             relevance = Relevance.given(design, True, healthy[rows], whole_bank.memories, fit.posterior)
             response, whole_bank = relevance.response(), _pooled(readings, fit)
 
         readings = Readings(whole_bank, response.regressors(around.design), values, together)
         fit = gross.in_hindsight(readings, period)[0]
         residuals = readings.residuals(fit)
-        factors = Factors.learn(keys, residuals[rows])
+        factors = Factors.learn(keys, residuals[rows], response(design))
 
         regressors = response.regressors(around.design, factors.scores(residuals, rows).of_others)
         readings = Readings(Bank.of(design.time), regressors, values, factors.groups)
         readings = replace(readings, bank=_pooled(readings, readings.fit(fit.changes)))
         cut = rows[round(len(rows) * (1 - BACKTEST_SHARE))]
-        limits = Limits.learn(readings, fit, cut)
+        limits = Limits.learn(readings, fit, cut, healthy=not around.timeline.searched)
         fit = BayesFactorDetector(limits, REFERENCE_RATE).in_hindsight(readings, period)[0]
         folds = relevance.folds(season=True), relevance.folds(season=False)
         return cls(

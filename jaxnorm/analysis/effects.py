@@ -10,10 +10,10 @@ import pandas as pd
 from jaxnorm.core.arrays import Array
 from jaxnorm.core.blocks import float64, to_numpy
 from jaxnorm.core.sampling import sampling_keys
-from jaxnorm.noise.bank import usual_interval
+from jaxnorm.noise.bank import MEMORIES, usual_interval
 from jaxnorm.noise.spikes import spikes_in
 from jaxnorm.normalizers.factors import learn_factors, robust_weights, weighted_scores
-from jaxnorm.settings import FAST_READINGS, SHARED_FROM_POINTS, SPIKE
+from jaxnorm.settings import FAST_READINGS, FEWEST_READINGS, SHARED_FROM_POINTS, SPIKE
 
 # The sample is split into this many groups, and each group's scores come from the others.
 GROUPS = 8
@@ -37,14 +37,18 @@ class Factors(NamedTuple):
     loadings: Array  # (points, effects)
 
     @classmethod
-    def learn(cls, keys: np.ndarray, residuals: np.ndarray) -> Self:
-        """Learn the loadings from clipped first differences, which steps and drifts hardly touch."""
+    def learn(cls, keys: np.ndarray, residuals: np.ndarray, response: np.ndarray) -> Self:
+        """Learn the loadings from clipped first differences, which steps and drifts hardly touch.
+
+        The errors of the points' own fits to the (epochs, terms) `response` are no effect, and are left out.
+        """
         residuals = residuals - spikes_in(residuals)
         spread = np.nanstd(residuals, 0) + 1e-30
-        if len(keys) < SHARED_FROM_POINTS:
+        together = np.isfinite(residuals).sum(1) >= SHARED_FROM_POINTS - 1
+        if len(keys) < SHARED_FROM_POINTS or together.sum() < FEWEST_READINGS:
             return cls(keys, spread, np.zeros((len(keys), 0)))
         differences = residuals[1:] - pd.DataFrame(residuals).ffill().to_numpy()[:-1]
-        differences -= np.nanmedian(differences, 0)
+        differences = _roughened(differences - np.nanmedian(differences, 0), np.diff(response, axis=0))
         # The mean of a normal variable's size is √(2/π) of its standard deviation.
         size = np.nanmean(np.abs(differences), 0) * np.sqrt(np.pi / 2) + 1e-30
         clipped, mask = np.nan_to_num(differences / size).clip(-SPIKE, SPIKE), 1.0 * np.isfinite(differences)
@@ -68,6 +72,16 @@ class Factors(NamedTuple):
     def sizes(self) -> np.ndarray:
         """The root mean square of each effect's loadings, in units of the points' noise."""
         return np.sqrt(np.mean((self.loadings / self.noise[:, None]) ** 2, axis=0)) + 1e-30
+
+    @property
+    def scatter(self) -> np.ndarray:
+        """Each point's standard deviation, from its noise and the effects together."""
+        return np.sqrt(self.noise**2 + (self.loadings**2).sum(1))
+
+    @property
+    def exposure(self) -> float:
+        """The typical point's scatter over its own noise."""
+        return float(np.median(self.scatter / self.noise))
 
     def group_of(self, fitted: np.ndarray) -> np.ndarray:
         """Find the group of any points, so that none is predicted from itself or from a copy of itself."""
@@ -112,6 +126,20 @@ def fast_part(time: np.ndarray, values: np.ndarray, fitted: np.ndarray) -> np.nd
     first, last = np.searchsorted(time, time - reach - slack), np.searchsorted(time, time + reach + slack)
     sums, counts = (np.cumsum(np.pad(array, ((1, 0), (0, 0))), 0) for array in (np.nan_to_num(values), seen))
     return values - (sums[last] - sums[first]) / np.maximum(counts[last] - counts[first], 1)
+
+
+def _roughened(differences: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """Take out what each difference has of the one before, and of the response's `terms`.
+
+    Smooth series have so few independent values that any of them can be made from the others by chance.
+    """
+    for _ in range(MEMORIES):
+        filled = np.nan_to_num(differences)
+        correlation = np.median((filled[1:] * filled[:-1]).sum(0) / ((filled**2).sum(0) + 1e-300))
+        if correlation <= 0:
+            break
+        differences, terms = differences[1:] - correlation * filled[:-1], terms[1:] - correlation * terms[:-1]
+    return differences - terms @ np.linalg.lstsq(terms, np.nan_to_num(differences))[0]
 
 
 @jax.jit

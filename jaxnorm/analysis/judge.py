@@ -11,7 +11,8 @@ from jaxnorm.analysis.alarms import alarm_table
 from jaxnorm.analysis.baseline import Baseline
 from jaxnorm.analysis.effects import fast_part
 from jaxnorm.analysis.methods import BuiltInMethod, CustomMethod
-from jaxnorm.analysis.shared import MissingVariance, Shared
+from jaxnorm.analysis.missing import MissingVariance
+from jaxnorm.analysis.shared import Shared
 from jaxnorm.analysis.states import Coverage
 from jaxnorm.analysis.surroundings import Surroundings
 from jaxnorm.analysis.verdict import Explained, Scoring, sufficiency
@@ -128,7 +129,7 @@ class Judge:
         if self.method is not None:
             columns = _with_method(columns, self.method.summary(points.states, points.ids))
 
-        tested = np.where(period.searched, 0, period.fitted)
+        tested = period.tested
         coverage = Coverage.of(time, points.values, usable, self.around.blind, status, tested)
         columns |= points.correlations | {
             "method": pd.Categorical.from_codes(np.zeros(len(ok), int), [self.name]),
@@ -219,7 +220,7 @@ class Judge:
         summary, effects = self.contrasts.summarize(posterior), self.baseline.factors.loadings.shape[1]
         if shared is not None and effects:
             loadings = posterior.mean[2 + self.baseline.response.basis.shape[1] :][:effects]
-            common = self.contrasts.variances(shared.fit.posterior)[:, 1:] @ loadings**2
+            common = self.contrasts.variances(shared.fit.posterior)[:, 1:] @ (self.baseline.factors.exposure * loadings) ** 2
             summary["errors"] = np.sqrt(summary["errors"] ** 2 + common)
         return estimates.columns(summary, 1.0, self.around.units) | {
             "components": np.full(posterior.mean.shape[1], effects)
@@ -244,7 +245,7 @@ class Judge:
             .fit(changes.repeated(len(readings.group)))
             .sizes
         )
-        counts = (changes.shape > 0) | (changes.onset >= np.where(period.searched, 0, period.fitted))
+        counts = (changes.shape > 0) | (changes.onset >= period.tested)
         return (counts & (np.abs(sizes.size) > SPIKE * sizes.error)).any(0)
 
     @staticmethod
@@ -271,13 +272,7 @@ class Judge:
 
     @cached_property
     def _missing_variance(self) -> MissingVariance:
-        response = self.baseline.response
-        return MissingVariance(
-            len(self.around.time),
-            response.basis.shape[1],
-            self.around.substitute_errors(response),
-            self.shared.scores,
-        )
+        return MissingVariance.of(self.baseline, self.around, self.shared.scores)
 
     @cached_property
     def _scoring(self) -> Scoring:

@@ -3,16 +3,19 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import jax
 import numpy as np
 
 from jaxnorm.analysis.baseline import Baseline
 from jaxnorm.analysis.effects import Scores
+from jaxnorm.analysis.missing import MissingVariance
 from jaxnorm.analysis.surroundings import Surroundings
 from jaxnorm.detection.detector import BayesFactorDetector, Detection, Found
-from jaxnorm.detection.search import Readings
+from jaxnorm.detection.search import Explanation, Readings
 from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes
-from jaxnorm.settings import FAR, GROSS, SHARED_FROM_POINTS
+from jaxnorm.noise.patterns import Regressors
+from jaxnorm.settings import FAR, FEWEST_READINGS, GROSS, SHARED_FROM_POINTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,30 +41,25 @@ class Shared:
     @classmethod
     def of(cls, baseline: Baseline, around: Surroundings, sample: np.ndarray, rate: float) -> "Shared":
         """Judge the sampled points' values at every epoch."""
-        own = baseline.changes.total(around.time, baseline.sizes)
         points = _Sample(baseline, around, around.usable(sample[:, baseline.heard])[0], rate)
-        residuals = points.residuals(own)
-        scores = baseline.factors.scores(residuals, around.rows)
-        if len(baseline.heard) < SHARED_FROM_POINTS:
-            return cls(scores, scores, own, Found.none(1))
-        median = points.median(residuals + own)
-        detection = points.test(median, scores)
-        found, certain = _distinct(detection, around.time)
-        shared = cls(*points.without(own, found.changes, certain), found, median, detection)
+        own = baseline.changes.total(around.time, baseline.sizes)
+        together = np.isfinite(points.values[around.rows]).sum(1) >= SHARED_FROM_POINTS - 1
+        if len(baseline.heard) < SHARED_FROM_POINTS or together.sum() < FEWEST_READINGS:
+            none = baseline.factors.scores(points.values, around.rows)
+            return cls(none, none, own, Found.none(1))
+        fit, residuals = points.fit(own)
+        scores, median = baseline.factors.scores(residuals, around.rows), points.median(residuals + own)
+        detection = points.test(median, scores, fit)
+        found = _distinct(detection.found, around.time)
+        # A false alarm never gets far past its limit, and so sets off none at the points.
+        certain = (found.strength[:, 0] / GROSS - 1).clip(0, 1)
+        effects = points.without(own, found.changes, certain) if len(certain) else (scores, scores, own)
         if scores.of_all.shape[1] and around.timeline.fitted < len(around.time):
             # One point's later change would leak into the scores, and from there to the other points.
-            later = points.own_changes(shared.scores)
+            later = points.own_changes(effects[0])
             if not np.array_equal(later != 0, own != 0):
-                shared = cls(*points.without(later, found.changes, certain), found, median, detection)
-        if len(found.size):
-            sizes = points.sizes(np.zeros_like(own), found.changes)
-            large = np.abs(sizes) >= np.quantile(np.abs(sizes), 0.9, axis=1, keepdims=True) / 2
-            found.size[:, 0], ratio = (
-                (typical := np.nanquantile(np.where(large, sizes, np.nan), 0.5, axis=1, method="nearest")),
-                typical / found.size[:, 0],
-            )
-            found.error[:, 0] *= np.abs(ratio)
-        return shared
+                effects = points.without(later, found.changes, certain)
+        return cls(*effects, points.sized(found), median, detection)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,105 +71,87 @@ class _Sample:
     values: np.ndarray
     rate: float
 
-    def residuals(self, changes: np.ndarray) -> np.ndarray:
-        """Return what the response and the trend leave of the values without these changes."""
+    def fit(self, changes: np.ndarray) -> tuple[Explanation, np.ndarray]:
+        """Fit the response and the trend to the values without these changes, and return what is left."""
         readings = self._readings(self.values - changes)
-        return readings.residuals(readings.until(self.around.timeline.fitted).fit())
+        fit = readings.until(self.around.timeline.fitted).fit()
+        return fit, readings.residuals(fit)
 
     def median(self, residuals: np.ndarray) -> np.ndarray:
         """Return the median over the points, each in units of its own scatter, times the typical scatter."""
-        factors, enough = self.baseline.factors, np.isfinite(residuals).sum(1) >= SHARED_FROM_POINTS - 1
-        scatter, median = (
-            np.sqrt(factors.noise**2 + (factors.loadings**2).sum(1)),
-            np.full(len(residuals), np.nan),
-        )
-        median[enough] = np.nanmedian(residuals[enough] / scatter, axis=1) * np.median(scatter)
+        enough, median = np.isfinite(residuals).sum(1) >= SHARED_FROM_POINTS - 1, np.full(len(residuals), np.nan)
+        median[enough] = np.nanmedian(residuals[enough] / self._scatter, axis=1) * np.median(self._scatter)
         return median
 
-    def test(self, median: np.ndarray, scores: Scores) -> Detection:
-        """Give the median and each effect the points' own test. Together they count as one more point."""
-        series = np.where(np.isnan(median)[:, None], np.nan, np.column_stack([median, scores.of_all]))
+    def test(self, median: np.ndarray, scores: Scores, fit: Explanation) -> Detection:
+        """Give the median and each effect the points' own test. Together they count as one more point.
+
+        What a response gets wrong, it gets wrong at all points at once. So each series is given a typical
+        point's response, with that point's priors, however little noise the series itself has.
+        """
+        time, terms, precision = self._regressors
+        responses = terms[0, :, 2:] @ fit.posterior.mean[2 : len(precision)] / self._scatter
+        typical = responses[:, np.argsort(responses[self.around.rows].std(0))[len(self._scatter) // 2]]
+        series = np.column_stack([median / np.median(self._scatter), scores.of_all / self.baseline.factors.exposure]) + typical[:, None]
+        series[np.isnan(median)] = np.nan
         count, bank = series.shape[1], Bank.of(self.around.fitted_design.time)
-        readings = Readings(bank, self._regressors, series, np.zeros(count, int))
-        detector = BayesFactorDetector(self.baseline.limits, self.rate, tests=count)
-        return detector(readings, self.around.period(series), self._extra(None))
+        regressors = Regressors(time, terms, precision / np.where(np.arange(len(precision)) < 2, 1, len(self._scatter)))
+        detector = BayesFactorDetector(self.baseline.limits._replace(reversion=0.0), self.rate, tests=count)
+        readings, missing = Readings(bank, regressors, series, np.zeros(count, int)), MissingVariance.of(self.baseline, self.around)
+        return detector(readings, self.around.period(series), missing)
 
-    def sizes(self, own: np.ndarray, changes: Changes) -> np.ndarray:
-        """Return the (changes, points) sizes of shared changes, beside the points' own."""
-        return self._readings(self.values - own).fit(changes.repeated(self.values.shape[1])).sizes.size
-
-    def without(
-        self, own: np.ndarray, changes: Changes, certain: np.ndarray
-    ) -> tuple[Scores, Scores, np.ndarray]:
+    def without(self, own: np.ndarray, changes: Changes, certain: np.ndarray) -> tuple[Scores, Scores, np.ndarray]:
         """Return the scores without the certain part of the shared changes, and without all of them."""
-        factors, rows, time = self.baseline.factors, self.around.rows, self.around.time
+
+        def scores(changed: np.ndarray) -> Scores:
+            return self.baseline.factors.scores(self.fit(changed)[1], self.around.rows)
+
         if not len(certain):
-            return (scores := factors.scores(self.residuals(own), rows)), scores, own
-        sizes, terms = self.sizes(own, changes), changes.terms(time, time)[..., 0]
-        partly, wholly = own + terms * certain @ sizes, own + terms @ sizes
-        return (
-            factors.scores(self.residuals(partly), rows),
-            factors.scores(self.residuals(wholly), rows),
-            wholly,
-        )
+            return (both := scores(own)), both, own
+        sizes, terms = self._sizes(own, changes), changes.terms(self.around.time, self.around.time)[..., 0]
+        return scores(own + terms * certain @ sizes), scores(own + terms @ sizes), own + terms @ sizes
 
     def own_changes(self, scores: Scores) -> np.ndarray:
         """Return the (epochs, points) changes that the points' own tests find."""
-        regressors = self.baseline.response.regressors(self.around.design, scores.of_others)
-        readings = Readings(self.baseline.bank, regressors, self.values, self.baseline.factors.groups)
-        detector = BayesFactorDetector(self.baseline.limits, self.rate)
-        found = detector(readings, self.around.period(self.values), self._extra(scores)).found
-        return found.changes.total(self.around.time, found.size)
+        baseline, around = self.baseline, self.around
+        regressors = baseline.response.regressors(around.design, scores.of_others)
+        readings = Readings(baseline.bank, regressors, self.values, baseline.factors.groups)
+        detector = BayesFactorDetector(baseline.limits, self.rate)
+        found = detector(readings, around.period(self.values), MissingVariance.of(baseline, around, scores)).found
+        return found.changes.total(around.time, found.size)
 
-    def _extra(self, scores: Scores | None) -> "MissingVariance":
-        errors = self.around.substitute_errors(self.baseline.response)
-        return MissingVariance(len(self.values), self.baseline.response.basis.shape[1], errors, scores)
+    def sized(self, found: Found) -> Found:
+        """Give each shared change its median size at the points that have at least half as much as the most."""
+        if not len(found.size):
+            return found
+        sizes = self._sizes(0.0, found.changes)
+        large = np.abs(sizes) >= np.quantile(np.abs(sizes), 0.9, axis=1, keepdims=True) / 2
+        size = np.nanquantile(np.where(large, sizes, np.nan), 0.5, axis=1, method="nearest", keepdims=True)
+        return found._replace(size=size, error=found.error * np.abs(size / found.size))
 
-    @cached_property
-    def _regressors(self):
-        return self.baseline.response.regressors(self.around.design)
+    def _sizes(self, own: np.ndarray | float, changes: Changes) -> np.ndarray:
+        return self._readings(self.values - own).fit(changes.repeated(self.values.shape[1])).sizes.size
 
     def _readings(self, values: np.ndarray) -> Readings:
         return Readings(self.baseline.whole_bank, self._regressors, values, np.zeros(values.shape[1], int))
 
+    @cached_property
+    def _regressors(self) -> Regressors:
+        return self.baseline.response.regressors(self.around.design)
 
-@dataclass(frozen=True, eq=False)
-class MissingVariance:
-    """The variance that a forecast gains where a driver is missing, or too few points show the effects."""
-
-    epochs: int
-    directions: int  # of the response, whose coefficients follow the level and the trend
-    substitutes: list[tuple[np.ndarray, np.ndarray]]
-    scores: Scores | None
-
-    def __call__(self, coefficients: np.ndarray, group: np.ndarray) -> np.ndarray:
-        """Return it at every epoch, for points with these (terms, points) coefficients."""
-        variance, response = np.zeros((self.epochs, len(group))), coefficients[2 : 2 + self.directions]
-        for epochs, error in self.substitutes:
-            variance[epochs] = (error @ response * response).sum(0)
-        if self.scores is not None and (effects := self.scores.of_all.shape[1]):
-            for number in np.unique(group):
-                loadings = coefficients[2 + self.directions :][:effects, group == number]
-                variance[:, group == number] += self.scores.uncertainty[number] @ loadings**2
-        return variance
+    @property
+    def _scatter(self) -> np.ndarray:
+        return self.baseline.factors.scatter
 
 
-def _distinct(detection: Detection, time: np.ndarray) -> tuple[Found, np.ndarray]:
-    """List each event once, however many series show it, with the share of it that is certain."""
-    found = detection.found
+def _distinct(found: Found, time: np.ndarray) -> Found:
+    """List each event once, however many series show it, and strongest first."""
     place, series = np.nonzero(found.changes.shape >= 0)
-    known, kept = np.column_stack([np.ones_like(time), time]), []
+    terms, line = found.changes.terms(time, time)[:, place, series], [np.ones_like(time), time]
+    kept: list[int] = []
     for number in np.argsort(-found.strength[place, series], kind="stable"):
-        term = Changes(
-            *(array[place[number], series[number]].reshape(1, 1) for array in found.changes)
-        ).terms(time, time)[:, 0, 0]
-        left = [term - basis @ np.linalg.lstsq(basis, term)[0] for basis in (known, known[:, :2])]
-        if not kept or series[number] == series[kept[0]] or left[0] @ left[0] > left[1] @ left[1] / FAR:
-            known = np.column_stack([known, term])
+        term, bases = terms[:, number], (np.column_stack([*line, terms[:, kept]]), np.column_stack(line))
+        new, whole = (term - basis @ np.linalg.lstsq(basis, term)[0] for basis in bases)
+        if not kept or series[number] == series[kept[0]] or FAR * new @ new > whole @ whole:
             kept.append(number)
-    chosen = place[kept], series[kept]
-    found = Found(
-        Changes(*(array[chosen][:, None] for array in found.changes)),
-        *(array[chosen][:, None] for array in found[1:]),
-    )
-    return found, (found.strength[:, 0] / GROSS - 1).clip(0, 1)
+    return jax.tree.map(lambda array: array[place[kept], series[kept]][:, None], found)

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxnorm.detection.detector import Found, Period
 from jaxnorm.noise.changes import Shape
-from jaxnorm.settings import CONFIRMING_READINGS, SPIKE
+from jaxnorm.settings import CONFIRMING_READINGS, LEVEL_READINGS, SPIKE
 
 
 class Event(NamedTuple):
@@ -26,8 +26,9 @@ class Event(NamedTuple):
 def events(found: Found, period: Period, time: np.ndarray) -> list[Event]:
     """List every point's events in order of time."""
     listed: list[Event] = []
+    tested_from = period.tested
     for point in np.flatnonzero((found.changes.shape >= 0).any(0)):
-        tested = 0 if period.searched[point] else period.fitted[point]
+        tested = tested_from[point]
         own = [
             Event(
                 point,
@@ -104,6 +105,8 @@ def _joined(own: list[Event], tested: int, time: np.ndarray) -> Iterator[Event]:
                 counts=first.onset >= tested,
                 **both,
             )
+        elif second.onset - first.onset <= LEVEL_READINGS and first.kind == second.kind and left > abs(first.size):
+            own[0] = first._replace(size=first.size + second.size, error=max(first.error, second.error), **both)
         elif second.onset - first.onset < CONFIRMING_READINGS:
             clearer = max(first, second, key=lambda event: abs(event.size) / event.error)
             own[0] = clearer._replace(counts=first.counts or second.counts, **both)

@@ -7,6 +7,7 @@ from scipy.special import digamma
 
 from jaxnorm.core.arrays import Array
 from jaxnorm.core.blocks import take_points
+from jaxnorm.detection.onsets import IMPOSSIBLE
 from jaxnorm.detection.search import Explanation, Readings
 from jaxnorm.detection.sequential import Doubts, watch
 from jaxnorm.noise.changes import Shape
@@ -40,13 +41,13 @@ class Limits(NamedTuple):
     noisiest: float = 0.0
 
     @classmethod
-    def learn(cls, readings: Readings, gross: Explanation, cut: int) -> Self:
+    def learn(cls, readings: Readings, gross: Explanation, cut: int, healthy: bool) -> Self:
         """Fit the baseline's readings up to the epoch `cut`, and see how the statistic behaves after it."""
         changes = gross.changes
         fit, count = readings.fit(changes), np.isfinite(readings.values).sum(0)
         burstiness = _burstiness(readings.onsets(fit.posterior, changes).unevenness, count)
         limits = cls(1 + MARGIN_PER_BURSTINESS * burstiness, burstiness)
-        before = np.isfinite(readings.values[:cut]).sum(0)
+        before = np.isfinite(readings.values[:cut]).sum(0) * healthy
         # A point that moved for good in the later part says nothing about the noise there.
         moved = np.abs(np.diff(gross.total(readings.regressors.time)[[cut - 1, -1]], axis=0)[0])
         before *= moved <= FAR * np.sqrt(fit.posterior.noise.sum(0))
@@ -98,14 +99,15 @@ class Limits(NamedTuple):
         stretches = np.array_split(statistic, np.clip(len(statistic) // STRETCH, 1, 10))
         peaks = np.concatenate([np.fmax.reduce(stretch, axis=0) for stretch in stretches])
         length = np.isfinite(statistic).sum() / np.isfinite(peaks).sum()
-        # Peaks far beyond any limit are changes, and say nothing about the noise.
-        peaks = peaks[(peaks > -1e8) & (peaks < GROSS * self.at(REFERENCE_RATE / length))]
-        if not len(peaks):
-            return self
-        share = np.clip(BACKTEST_PEAKS / len(peaks), REFERENCE_RATE, BACKTEST_TAIL)
-        seen = np.quantile(peaks, 1 - share) / np.log(length / -np.log1p(-share))
-        weight = share * len(peaks) / (share * len(peaks) + 1)
-        return self._replace(margin=max(float(weight * seen + (1 - weight) * self.margin), 1))
+        margin = self.margin
+        for _ in range(3):
+            # Peaks far beyond the limit are changes, and say nothing about the noise.
+            kept = peaks[(peaks > IMPOSSIBLE / 2) & (peaks < GROSS * margin * np.log(length / REFERENCE_RATE))]
+            if len(kept):
+                share = np.clip(BACKTEST_PEAKS / len(kept), REFERENCE_RATE, BACKTEST_TAIL)
+                seen = np.quantile(kept, 1 - share) / np.log(length / -np.log1p(-share))
+                margin = max((share * len(kept) * seen + self.margin) / (share * len(kept) + 1), 1)
+        return self._replace(margin=float(margin))
 
 
 def hazard(rate: float) -> float:

@@ -15,6 +15,9 @@ from jaxnorm.noise.patterns import Pattern, Regressors, map_patterns
 from jaxnorm.noise.regression import cleaned, with_room
 from jaxnorm.settings import CONFIRMING_READINGS, LEVEL_READINGS
 
+# The log likelihood ratio of a change that cannot be there.
+IMPOSSIBLE = -1e9
+
 
 class Question(NamedTuple):
     """What to assume at each point, and where to look."""
@@ -89,7 +92,7 @@ def _pattern_onsets(
         epoch <= question.last
     )
     allowed &= spare > 1e-8 * information[..., None]
-    ratio = jnp.where(allowed, score**2 / (2 * question.variance * spare), -1e9)
+    ratio = jnp.where(allowed, score**2 / (2 * question.variance * spare), IMPOSSIBLE)
     peak = ratio.max(0)
     onset = jnp.where(ratio == peak, epoch, len(time)).min(0)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxnorm.core.arrays import Array
 from jaxnorm.core.blocks import put_points, take_points
-from jaxnorm.detection.onsets import Onsets, Question, likeliest_onsets
+from jaxnorm.detection.onsets import IMPOSSIBLE, Onsets, Question, likeliest_onsets
 from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes, Shape
 from jaxnorm.noise.patterns import Regressors
@@ -83,104 +83,90 @@ class Readings:
         return likeliest_onsets(self.bank, self.regressors, self.values, self.group, question)
 
 
-def search(
-    readings: Readings,
-    found: Explanation,
-    limit: np.ndarray,
-    first: np.ndarray,
-    signal: np.ndarray | None = None,
-) -> Explanation:
-    """Add the changes that begin at or after each point's epoch `first` to a fit, which this may overwrite.
+@dataclass(frozen=True)
+class Search:
+    """Looks back for the changes that begin at or after each point's epoch `first`.
 
-    Where a `signal` gives the epoch of an alarm, some change has to begin by then.
+    Attributes:
+        readings: What to explain.
+        limit: The evidence that each point's changes need.
+        margin: The factor in that limit which allows for bursts of noise. A burst can pass for a step, but
+            not for a change that is clearly gradual, so the evidence for that is raised by the same factor.
+        first: Each point's earliest onset.
     """
-    active, last = np.arange(len(limit)), np.full(len(limit), np.inf)
-    while len(active) and len(found.evidence) < MOST_CHANGES:
-        found, active = with_best_change(readings, found, active, limit, first, last)
-    if signal is None:
-        return refined(readings, found, limit, first, last, np.full(len(limit), -1))
-    if len(lacking := np.flatnonzero(first_change(found.changes, first, signal) < 0)):
-        found = with_best_change(readings, found, lacking, np.full(len(limit), -np.inf), first, signal)[0]
-    return refined(readings, found, limit, first, signal, first_change(found.changes, first, signal))
 
+    readings: Readings
+    limit: np.ndarray
+    margin: float
+    first: np.ndarray
 
-def first_change(changes: Changes, first: np.ndarray, last: np.ndarray) -> np.ndarray:
-    """Return the place of each point's latest change that begins from `first` to `last`, or -1."""
-    within = (changes.shape >= 0) & (changes.onset >= first) & (changes.onset <= last)
-    return np.vstack([np.zeros(len(first)), within * (1 + changes.onset)]).argmax(0) - 1
+    def __call__(self, found: Explanation, signal: np.ndarray | None = None) -> Explanation:
+        """Add changes to a fit, which this may overwrite. If there was a `signal`, one begins by that epoch."""
+        active, never = np.arange(len(self.limit)), np.full(len(self.limit), np.inf)
+        while len(active) and len(found.evidence) < MOST_CHANGES:
+            found, active = self._with_best(found, active, self.limit, never)
+        if signal is None:
+            return self._refined(found, never, np.full(len(never), -1))
+        if len(lacking := np.flatnonzero(self.signalled(found.changes, signal) < 0)):
+            found = self._with_best(found, lacking, -never, signal)[0]
+        return self._refined(found, signal, self.signalled(found.changes, signal))
 
+    def signalled(self, changes: Changes, signal: np.ndarray) -> np.ndarray:
+        """Return the place of each point's latest change that begins by its signal, or -1."""
+        within = (changes.shape >= 0) & (changes.onset >= self.first) & (changes.onset <= signal)
+        return np.vstack([np.zeros(len(signal)), within * (1 + changes.onset)]).argmax(0) - 1
 
-def with_best_change(
-    readings: Readings,
-    found: Explanation,
-    active: np.ndarray,
-    limit: np.ndarray,
-    first: np.ndarray,
-    last: np.ndarray,
-) -> tuple[Explanation, np.ndarray]:
-    """Add a change at those of the `active` points where one passes the limit, and say which those are.
+    def _evidence(self, log_bayes_factor: np.ndarray, shape: np.ndarray, gradual: np.ndarray) -> np.ndarray:
+        return (log_bayes_factor + HINDSIGHT - SIMPLER * shape) * np.where(gradual, self.margin, 1)
 
-    A change that is not in the fit passes for slow noise and hides itself. So each promising one is fitted,
-    and its Bayes factor compares the two fits, each averaged over the noise.
-    """
-    before = take_points(found, active)
-    chosen = readings.take(active)
-    onsets = chosen.onsets(before.posterior, before.changes, first[active], last[active])
-    tried_onsets = (
-        np.isfinite(chosen.values) & (np.arange(len(chosen.values))[:, None] >= first[active])
-    ).sum(0)
-    promising = np.minimum(np.log(np.maximum(tried_onsets, 1)) + 1, limit[active] - HINDSIGHT)
-    shape, place = np.nonzero(onsets.total > np.maximum(promising, -1e8))
-    if not len(place):
-        return found, place
-    point, tried = active[place], take_points(before, place)
-    added = (shape, onsets.onset[shape, place])
-    changes = Changes(*(np.vstack(pair) for pair in zip(tried.changes, added, strict=True)))
-    after = readings.take(point).fit(changes, np.pad(tried.evidence, ((0, 1), (0, 0))))
-    # Dividing by the size's standard error takes out its flat prior, which leaves the likelihood ratio.
-    gain = (
-        after.posterior.evidence - tried.posterior.evidence - np.log(after.sizes.error[-1]) - SIMPLER * shape
-    )
-    after.evidence[-1] = gain + (onsets.total - onsets.peak)[shape, place] + HINDSIGHT
-    order = np.lexsort((-gain, after.evidence[-1] <= limit[point], point))
-    best = order[np.unique(point[order], return_index=True)[1]]
-    best = best[after.evidence[-1, best] > limit[point[best]]]
-    if not len(best):
-        return found, best
-    found = _with_place(found)
-    put_points(found, point[best], take_points(after, best))
-    return found, point[best]
+    def _with_best(self, found: Explanation, active: np.ndarray, limit: np.ndarray, last: np.ndarray) -> tuple[Explanation, np.ndarray]:
+        """Add a change at those of the `active` points where one passes the limit, and say which those are.
 
+        A change that is not in the fit passes for slow noise and hides itself. So each promising one is
+        fitted, and its Bayes factor compares the two fits, each averaged over the noise.
+        """
+        before, readings, first = take_points(found, active), self.readings.take(active), self.first[active]
+        onsets = readings.onsets(before.posterior, before.changes, first, last[active])
+        tried = (np.isfinite(readings.values) & (np.arange(len(readings.values))[:, None] >= first)).sum(0)
+        # Noise alone gives each onset a Bayes factor of about one.
+        promising = np.minimum(np.log(np.maximum(tried, 1)) + 1, limit[active] / self.margin - HINDSIGHT)
+        shape, place = np.nonzero(onsets.total > np.maximum(promising, IMPOSSIBLE / 2))
+        if not len(place):
+            return found, place
+        point, before = active[place], take_points(before, place)
+        added = (shape, onsets.onset[shape, place])
+        changes = Changes(*(np.vstack(pair) for pair in zip(before.changes, added, strict=True)))
+        after = readings.take(place).fit(changes, np.pad(before.evidence, ((0, 1), (0, 0))))
+        # Dividing by the size's standard error takes out its flat prior, which leaves the likelihood ratio.
+        gain = after.posterior.evidence - before.posterior.evidence - np.log(after.sizes.error[-1])
+        gradual = onsets.peak[shape, place] - SIMPLER * shape > onsets.peak[Shape.STEP, place]
+        after.evidence[-1] = self._evidence(gain + (onsets.total - onsets.peak)[shape, place], shape, gradual)
+        order = np.lexsort((SIMPLER * shape - gain, after.evidence[-1] <= limit[point], point))
+        best = order[np.unique(point[order], return_index=True)[1]]
+        if len(best := best[after.evidence[-1, best] > limit[point[best]]]):
+            found = _with_place(found)
+            put_points(found, point[best], take_points(after, best))
+        return found, point[best]
 
-def refined(
-    readings: Readings,
-    found: Explanation,
-    limit: np.ndarray,
-    first: np.ndarray,
-    last: np.ndarray,
-    forced: np.ndarray,
-) -> Explanation:
-    """Choose each change's shape and onset again beside the others, and drop it if they have replaced it."""
-    mine = (found.changes.shape >= 0) & (found.changes.onset >= first)
-    if not len(changed := np.flatnonzero(mine.any(0))):
+    def _refined(self, found: Explanation, signal: np.ndarray, signalled: np.ndarray) -> Explanation:
+        """Choose each change's shape and onset again beside the others, and drop it if they replace it."""
+        mine = (found.changes.shape >= 0) & (found.changes.onset >= self.first)
+        if not len(changed := np.flatnonzero(mine.any(0))):
+            return found
+        readings, own = self.readings.take(changed), take_points(found, changed)
+        for place in np.flatnonzero(mine.any(1)):
+            which = np.flatnonzero(mine[place, changed])
+            (posterior, others), point = take_points((own.posterior, own.changes), which), changed[which]
+            others.shape[place], alarmed = Shape.NONE, place == signalled[point]
+            onsets = readings.take(which).onsets(posterior, others, self.first[point], np.where(alarmed, signal[point], np.inf))
+            shape = (onsets.peak - SIMPLER * np.arange(3)[:, None]).argmax(0)
+            total, onset = (array[shape, np.arange(len(which))] for array in (onsets.total, onsets.onset))
+            alone = (others.shape < 0).all(0)
+            needed = (self._evidence(total, shape, shape > 0) > self.limit[point]) | alone | alarmed
+            own.changes.shape[place, which] = np.where(needed, shape, Shape.NONE)
+            own.changes.onset[place, which] = onset
+        put_points(found, changed, readings.fit(own.changes, own.evidence))
         return found
-    readings, own = readings.take(changed), take_points(found, changed)
-    for place in np.flatnonzero(mine.any(1)):
-        which = np.flatnonzero(mine[place, changed])
-        others, point = take_points(own.changes, which), changed[which]
-        others.shape[place] = Shape.NONE
-        latest = np.where(place == forced[point], last[point], np.inf)
-        onsets = readings.take(which).onsets(take_points(own.posterior, which), others, first[point], latest)
-        best = (onsets.peak - SIMPLER * np.arange(3)[:, None]).argmax(0), np.arange(len(which))
-        needed = (
-            (onsets.total[best] + HINDSIGHT > limit[point])
-            | (others.shape < 0).all(0)
-            | (place == forced[point])
-        )
-        own.changes.shape[place, which] = np.where(needed, best[0], Shape.NONE)
-        own.changes.onset[place, which] = np.minimum(onsets.onset[best], len(readings.values) - 1)
-    put_points(found, changed, readings.fit(own.changes, own.evidence))
-    return found
 
 
 def _with_place(found: Explanation) -> Explanation:

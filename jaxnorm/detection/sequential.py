@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxnorm.core.arrays import Array
 from jaxnorm.core.blocks import map_blocks
+from jaxnorm.detection.onsets import IMPOSSIBLE
 from jaxnorm.detection.search import Readings
 from jaxnorm.detection.statistic import bound, log_likelihood_ratio, plain_log_weight
 from jaxnorm.noise.bank import usual_interval
@@ -142,7 +143,6 @@ def _watch(
         [terms, slow, line[:, 2:], jnp.ones((len(time), len(memories), points))], axis=1
     )
     slots = Slots.reaching(len(number))
-    most = bound(doubts.freedom) * np.array([[1], [np.inf]])
 
     def advance(past: _Filter, reading: tuple[Array, ...]) -> tuple[_Filter, tuple[Array, ...]]:
         number, loading, now, elapsed, residual, spike, missing = reading
@@ -152,8 +152,9 @@ def _watch(
         cross = (covariance * loading[:, None]).sum(0)
         weight = jax.lax.rsqrt((cross * loading).sum(0) + fit.noise[0] + missing)
         gain, measured = cross * weight, (residual - (mean * loading).sum(1)) * weight * (number < count)
-        heard = (measured - spike * weight).clip(-most, most)[:, None]
         memory = 1 - jnp.minimum(1 / (weight**2 * fit.noise.sum(0)), 1)
+        most = bound(doubts.freedom, memory) * np.array([[1], [np.inf]])
+        heard = (measured - spike * weight).clip(-most, most)[:, None]
 
         age = (number - slots.phase) % slots.period + 1
         kept = age > 1
@@ -172,7 +173,7 @@ def _watch(
         ratio = log_likelihood_ratio(
             present.score**2 / present.information, present.squares, age, doubts.freedom
         )
-        ratio = jnp.where((age >= slots.youngest) & (number >= slots.phase), ratio + slots.log_weight, -1e9)
+        ratio = jnp.where((age >= slots.youngest) & (number >= slots.phase), ratio + slots.log_weight, IMPOSSIBLE)
         promised = (present.information * ((age == PROMISE_READINGS) & (slots.period == LATEST))).sum(0)
         return present, (
             jax.nn.logsumexp(ratio.at[1].add(plain_log_weight(memory)), axis=(0, 1)),

@@ -7,9 +7,12 @@ from jaxnorm.core.arrays import Array
 from jaxnorm.settings import LEVEL_READINGS, PLAIN_WEIGHT, PROMISE_POWER, PROMISE_READINGS
 
 
-def bound(freedom: Array) -> Array:
-    """Return the greatest influence that Student's t gives a reading, in standard deviations of the noise."""
-    return (freedom + 1) / (2 * freedom**0.5)
+def bound(freedom: Array, memory: Array) -> Array:
+    """Return Huber's bound on an innovation: the greatest influence that Student's t gives a reading.
+
+    It is lifted as the share of the noise that its past predicts nears one, or the filter would lose track.
+    """
+    return (freedom + 1) / (2 * freedom**0.5) / (1 - memory**4 + 1e-9)
 
 
 def plain_log_weight(memory: Array) -> Array:
@@ -34,7 +37,7 @@ def log_likelihood_ratio(explained: Array, squares: Array, count: Array, freedom
 def detectable_shift(limit: np.ndarray, freedom: np.ndarray, memory: np.ndarray) -> np.ndarray:
     """Return the shift of the innovations that either statistic finds in the promised readings."""
     # The bounded one sees the whole shift only as far as that is spread over the readings.
-    bounded = _passing_shift(limit, freedom, bound(freedom)) / (1 - memory**2 + 1e-9)
+    bounded = _passing_shift(limit, freedom, bound(freedom, memory)) / (1 - memory**2 + 1e-9)
     return np.minimum(bounded, _passing_shift(limit - plain_log_weight(memory), freedom, np.inf))
 
 

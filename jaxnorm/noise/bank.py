@@ -37,6 +37,14 @@ class Bank(NamedTuple):
             # From hardly visible beside the white noise, up to hiding it even between neighbouring readings.
             faint, dominant = 0.5 / (spectrum @ lengths**0.5), 10 / (spectrum @ lengths**-1)
             columns += [np.append(1, size * spectrum) for size in np.geomspace(faint, dominant, count)]
+        # Smooth noise, as a product's temporal filter leaves it, has passed through several memories in turn.
+        for chain in ([0, 1], [1, 2], [0, 1, 2]):
+            spectrum = np.zeros(MEMORIES)
+            for own in chain:
+                others = lengths[[other for other in chain if other != own]]
+                spectrum[own] = 1 / lengths[own] / np.prod(lengths[own] ** 2 - others**2) * lengths[own] ** (2 * len(chain) - 2)
+            roughness = -np.expm1(-1 / lengths) @ spectrum
+            columns += [np.append(1, size * spectrum / roughness) for size in (10, 1000)]
         variances = np.stack(columns, axis=1)
         variances /= np.append(1, -np.expm1(-1 / lengths)) @ variances
         log_weights = np.full(len(columns), -np.log(len(columns)))

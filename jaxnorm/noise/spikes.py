@@ -37,12 +37,15 @@ def departures(values: Array, count: Array) -> Array:
     row, last = jnp.arange(len(values))[:, None], jnp.maximum(count - 1 - reach, 0)
     at_end = jnp.take_along_axis(median, jnp.broadcast_to(last, median[:1].shape), 0, mode="clip")
     median = jnp.where(row < reach, median[reach], jnp.where(row > last, at_end, median))
-    return jnp.where(row < count, values - median, 0)
+    # At either end that median lags behind a steep curve, so a reading in line with its neighbours is no spike.
+    bend = jnp.abs(values - jnp.where(row < reach, 2 * b - a, 2 * d - e))
+    most = jnp.where((row < reach) | (row > last), bend, jnp.inf)
+    return jnp.where(row < count, jnp.clip(values - median, -most, most), 0)
 
 
 def excess(departure: Array, scale: Array) -> Array:
     """Return the part of each departure to take away, which leaves a spike at the edge of the noise."""
-    return departure - jnp.clip(departure, -SPIKE * scale, SPIKE * scale)
+    return departure - departure.clip(-SPIKE * scale, SPIKE * scale)
 
 
 def spikes_in(residuals: np.ndarray) -> np.ndarray:
@@ -61,6 +64,15 @@ def spikes_in(residuals: np.ndarray) -> np.ndarray:
         return spikes
 
     return map_blocks(run, residuals, 8 if epochs > 4096 else 64)
+
+
+def bursts_in(residuals: np.ndarray) -> np.ndarray:
+    """Return what pulls in the spikes, and then whatever is still far from the median of all the residuals."""
+    spikes = spikes_in(residuals)
+    departure = residuals - spikes - np.nanmedian(residuals, axis=0)
+    # Half of normal noise is within 0.6745 standard deviations.
+    scale = np.nanmedian(np.abs(departure), axis=0) / 0.6745
+    return spikes + np.nan_to_num(excess(departure, np.where(scale > 0, scale, np.inf)))
 
 
 @jax.jit

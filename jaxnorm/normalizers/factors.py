@@ -81,9 +81,11 @@ def learn_factors(y: Array, mask: Array, rank: int | None = None) -> tuple[np.nd
     if rank is None:
         for _ in range(REFINEMENTS // 2):
             y, noise, _ = refine(y, mask, noise, most, most)
-        errors = np.asarray(rank_errors(np.asarray(y) / np.asarray(noise), mask, most))
-        # A component has to gain more than chance does, and more than it passes on of one point's change.
-        rank = int(np.argmin(errors + (1 / epochs + 1 / points) * np.arange(most + 1)))
+        scaled = np.asarray(y) / np.asarray(noise)
+        gains, squares = -np.diff(np.asarray(rank_errors(scaled, mask, most))), np.asarray(principal_axes(scaled, 1)[1])
+        # Chance gains about 1/epochs + 1/points, or more on smooth series. The rest of the spectrum shows that.
+        chance = [np.sum(squares[k:] ** 2) / (np.sum(squares[k:]) ** 2 + 1e-300) for k in range(1, most + 1)]
+        rank = int(np.cumprod(gains > chance).sum())
     loadings = np.zeros((points, 0))
     for _ in range(REFINEMENTS if rank else 0):
         y, noise, loadings = refine(y, mask, noise, rank, most)

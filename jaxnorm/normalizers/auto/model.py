@@ -31,7 +31,8 @@ def first_response(design: Design, dated: bool, values: np.ndarray, bank: Bank) 
         + 1e-30
     )
     walk = np.repeat(bank.variances[:, bank.variances[-1].argmax(), None], values.shape[1], axis=1)
-    return Relevance(design, dated, values / scale, bank.memories, walk).response()
+    # The cycles come in later, so that they take only what the drivers leave.
+    return Relevance(design, dated and not design.drivers.shape[1], values / scale, bank.memories, walk).response()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -86,8 +86,19 @@ def relevances(moments: list[Moments], variances: np.ndarray, ties: np.ndarray) 
 
     A term with a row in the (terms, terms) `ties` gets that sum of the others' variances instead.
     """
+    points = sum(len(own.squares) for own in moments)
+    dense = _maximized(moments, variances, ties, 1.0)
+    if points == 1:
+        return dense
+    # Many points can tell a term from chance, by two standard errors. One forecasts better with them all.
+    sparse = _maximized(moments, variances, ties, 1 + 2 * np.sqrt(2 / points))
+    return sparse + (dense - sparse) / points
+
+
+def _maximized(moments: list[Moments], variances: np.ndarray, ties: np.ndarray, doubt: float) -> np.ndarray:
+    """Run MacKay's updates. Until the last two, a term has to explain `doubt` times what chance would."""
     variances, tied = variances.copy(), ties.any(1)
-    for _ in range(STEPS):
+    for step in range(STEPS):
         active = np.flatnonzero(variances > 0)
         root, power, determined = np.sqrt(variances[active]), np.zeros(len(active)), np.zeros(len(active))
         for terms, cross, squares, count in moments:
@@ -100,6 +111,7 @@ def relevances(moments: list[Moments], variances: np.ndarray, ties: np.ndarray) 
             power += (fit**2 / noise).sum(1)
             determined += (1 - np.diag(inverse)) * len(squares)
         variances[active] *= np.where(determined > 1e-4, power / np.maximum(determined, 1e-4), 0)
+        variances /= doubt if step < STEPS - 2 else 1
         variances[tied] = ties[tied] @ variances
     return variances
 
