@@ -83,6 +83,7 @@ class Baseline:
 
         regressors = response.regressors(around.design, factors.scores(residuals, rows).of_others)
         readings = Readings(Bank.of(design.time), regressors, values, factors.groups)
+        readings = replace(readings, bank=readings.bank.refined(readings.fit(fit.changes).posterior.likelihood))
         readings = replace(readings, bank=_pooled(readings, readings.fit(fit.changes)))
         cut = rows[round(len(rows) * (1 - BACKTEST_SHARE))]
         limits = Limits.learn(readings, fit, cut, healthy=not around.timeline.searched)

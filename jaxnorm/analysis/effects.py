@@ -6,9 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from jaxnorm.core.arrays import Array
 from jaxnorm.core.blocks import float64, to_numpy
+from jaxnorm.core.lags import running_mean
 from jaxnorm.core.sampling import sampling_keys
 from jaxnorm.noise.bank import MEMORIES, usual_interval
 from jaxnorm.noise.spikes import spikes_in
@@ -17,6 +19,7 @@ from jaxnorm.settings import FAST_READINGS, FEWEST_READINGS, SHARED_FROM_POINTS,
 
 # The sample is split into this many groups, and each group's scores come from the others.
 GROUPS = 8
+MIXING_STEPS = 10
 # Keys that agree this closely belong to copies of one series.
 SAME_KEY = 1e-8
 
@@ -83,6 +86,21 @@ class Factors(NamedTuple):
         """The typical point's scatter over its own noise."""
         return float(np.median(self.scatter / self.noise))
 
+    def of_unmoved(self, sizes: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """Correct one change's size at each point for what the effects did by chance while it was measured.
+
+        Points that did not move show that. They are told from the others as a mixture of two normals.
+        """
+        unit = self.noise * np.median(errors / self.scatter)
+        y, loadings = sizes / unit, self.loadings / self.noise[:, None]
+        chance, wide = np.zeros(loadings.shape[1]), 1 + np.mean(y**2)
+        for _ in range(MIXING_STEPS):
+            left = y - loadings @ chance
+            unmoved = expit((np.log(wide) - left**2 * (1 - 1 / wide)) / 2)
+            gram = loadings.T @ (loadings * unmoved[:, None]) + np.eye(len(chance))
+            chance = np.linalg.solve(gram, loadings.T @ (unmoved * y)).clip(-SPIKE, SPIKE)
+        return sizes - unit * (loadings @ chance)
+
     def group_of(self, fitted: np.ndarray) -> np.ndarray:
         """Find the group of any points, so that none is predicted from itself or from a copy of itself."""
         if not self.loadings.shape[1]:
@@ -122,10 +140,7 @@ def fast_part(time: np.ndarray, values: np.ndarray, fitted: np.ndarray) -> np.nd
     reach = np.minimum(
         np.minimum(time - ends[0], ends[1] - time).clip(0), FAST_READINGS * usual_interval(time[fitted])
     )
-    slack = 1e-3 * usual_interval(time[fitted])
-    first, last = np.searchsorted(time, time - reach - slack), np.searchsorted(time, time + reach + slack)
-    sums, counts = (np.cumsum(np.pad(array, ((1, 0), (0, 0))), 0) for array in (np.nan_to_num(values), seen))
-    return values - (sums[last] - sums[first]) / np.maximum(counts[last] - counts[first], 1)
+    return values - running_mean(time, values, reach + 1e-3 * usual_interval(time[fitted]))
 
 
 def _roughened(differences: np.ndarray, terms: np.ndarray) -> np.ndarray:

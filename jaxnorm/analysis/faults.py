@@ -5,8 +5,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from jaxnorm.core.lags import running_mean
 from jaxnorm.core.record import YEAR
-from jaxnorm.settings import CONFIRMING_READINGS, CYCLE_SEEN, FAR, FEWEST_READINGS
+from jaxnorm.settings import CONFIRMING_READINGS, CYCLE_SEEN, FAR, FEWEST_READINGS, SEASON_MEMORY, SPIKE
 
 
 class Fault(NamedTuple):
@@ -26,19 +27,19 @@ def stuck(values: np.ndarray, fitted: int) -> np.ndarray:
     """
     marks = np.zeros(values.shape, bool)
     repeats = ~(values[1:] != values[:-1]) | np.isnan(values[1:])
-    for column in np.flatnonzero(repeats.sum(0) >= FEWEST_READINGS):
+    for column in np.flatnonzero(repeats.sum(0) >= CONFIRMING_READINGS):
         rows = np.flatnonzero(~np.isnan(values[:, column]))
         starts = np.flatnonzero(np.diff(values[rows, column], prepend=np.nan) != 0)
         lengths = np.diff(starts, append=len(rows))
         usual = np.sort(lengths[rows[starts] < fitted])
-        if len(usual) >= CONFIRMING_READINGS:
-            marks[rows, column] = np.repeat(
-                lengths > max(FAR * usual[-CONFIRMING_READINGS], FEWEST_READINGS), lengths
-            )
+        if len(usual) >= FEWEST_READINGS:
+            # A series that begins flat has not been seen to stop.
+            long = (lengths > SPIKE * usual[-CONFIRMING_READINGS]) & (starts > 0)
+            marks[rows, column] = np.repeat(long, lengths)
     return marks
 
 
-def without_faults(environment: pd.DataFrame, fitted_until: pd.Timestamp) -> tuple[pd.DataFrame, list[Fault]]:
+def without_faults(environment: pd.DataFrame, fitted_until: pd.Timestamp, temperatures: np.ndarray) -> tuple[pd.DataFrame, list[Fault]]:
     """Return the drivers with gaps in place of faulty readings, and what was left out."""
     values, times = environment.to_numpy(float, copy=True), environment.index
     fitted, faults = int(times.searchsorted(fitted_until, "right")), []
@@ -50,7 +51,7 @@ def without_faults(environment: pd.DataFrame, fitted_until: pd.Timestamp) -> tup
                 faults.append(Fault(str(name), cause, times[own][0], times[own][-1], int(own.sum())))
 
     leave_out(stuck(values, fitted), "stuck")
-    leave_out(_implausible(values, np.asarray((times - times[0]) / YEAR), fitted), "implausible")
+    leave_out(_implausible(values, np.asarray((times - times[0]) / YEAR), fitted, temperatures), "implausible")
     return pd.DataFrame(values, times, environment.columns), faults
 
 
@@ -60,29 +61,43 @@ def seasons(time: np.ndarray, fitted: np.ndarray) -> np.ndarray:
     return np.column_stack([np.ones_like(time), np.sin(phase)[:, : 4 * (np.ptp(fitted) >= CYCLE_SEEN)]])
 
 
-def _implausible(values: np.ndarray, time: np.ndarray, fitted: int) -> np.ndarray:
-    """Mark stretches that jump far from what the season and the other drivers predict. Weather cannot jump."""
-    marks, known = np.zeros(values.shape, bool), np.isfinite(values[:fitted]).all(1)
-    if known.sum() < FEWEST_READINGS + values.shape[1]:
+def _implausible(values: np.ndarray, time: np.ndarray, fitted: int, temperatures: np.ndarray) -> np.ndarray:
+    """Mark readings far from what the season and the other drivers predict.
+
+    Weather cannot jump far, and a temperature cannot stay far from its season for a month.
+    """
+    marks, known = np.zeros(values.shape, bool), np.flatnonzero(np.isfinite(values[:fitted]).all(1))
+    if len(known) < FEWEST_READINGS + values.shape[1]:
         return marks
-    season = seasons(time, time[:fitted][known])
-    scaled = (values - np.nanmedian(values[:fitted], 0)) / (np.nanstd(values[:fitted], 0) + 1e-300)
+    season = seasons(time, time[known])
+    scaled = (values - np.median(values[known], 0)) / (values[known].std(0) + 1e-300)
 
     def misses(terms: np.ndarray, target: np.ndarray) -> np.ndarray:
-        missed = target - terms @ np.linalg.lstsq(terms[:fitted][known], target[:fitted][known], 1e-2)[0]
+        return target - terms @ np.linalg.lstsq(terms[known], target[known], 1e-2)[0]
+
+    def usual(missed: np.ndarray) -> float:
         # Drivers that agree closely in one season need not in another.
-        return missed / np.maximum(np.quantile(np.abs(missed[:fitted][known]), 0.99, axis=0), 1 / FAR)
+        return max(np.quantile(np.abs(missed[known]), 0.99), 1 / FAR)
 
     alone = misses(season, scaled)
     # One failed driver makes the others look wrong too, so only the furthest from its season is suspected.
     suspect = np.nan_to_num(np.abs(alone)).argmax(1)
-    for column in range(values.shape[1]):
+    for column, own in enumerate(alone.T):
         beside = misses(np.column_stack([season, np.delete(scaled, column, 1)]), scaled[:, column])
-        rows = np.flatnonzero(np.isfinite(values[:, column]))
-        far = (np.fmax(np.abs(beside) * (suspect == column), np.abs(alone[:, column])) > FAR)[rows]
-        jump = np.abs(np.diff(values[rows, column], prepend=np.inf))
-        usual = np.quantile(jump[1:][rows[1:] < fitted], 0.99)
-        stretch = np.cumsum(np.diff(far, prepend=~far[0]))
-        abrupt = np.diff(stretch, prepend=0).astype(bool) & (jump > 2 * usual)
-        marks[rows, column] = far & np.isin(stretch, stretch[abrupt])
+        far = (np.abs(own) > FAR * usual(own)) | ((np.abs(beside) > FAR * usual(beside)) & (suspect == column))
+        rows = np.flatnonzero(np.isfinite(own))
+        jump = np.abs(np.diff(own[rows], prepend=np.inf))
+        edges = np.diff(far[rows], prepend=~far[rows[0]])
+        abrupt = edges & (jump > usual(np.append(0, np.nan_to_num(np.diff(own)))))
+        marks[rows, column] = far[rows] & np.isin(edges.cumsum(), edges.cumsum()[abrupt])
+        if temperatures[column] and season.shape[1] > 1:
+            marks[:, column] |= _sustained(np.where(marks[:, column], np.nan, own), time, known)
     return marks
+
+
+def _sustained(anomaly: np.ndarray, time: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Mark the stretches in which the anomaly's monthly mean is far off, for as long as it is clearly off."""
+    mean = running_mean(time, anomaly[:, None], np.full(len(time), SEASON_MEMORY / 2))[:, 0]
+    distance = np.abs(mean) / max(np.sqrt(np.nanmean(mean[known] ** 2)), np.nanstd(anomaly[known]) / SPIKE, 1e-9)
+    stretch = np.cumsum(np.diff(distance > SPIKE / 2, prepend=False))
+    return np.isin(stretch, stretch[distance > FAR]) & np.isfinite(anomaly)

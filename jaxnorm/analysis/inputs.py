@@ -122,3 +122,11 @@ def as_weather(environment: Any, displacement: Any, source: io.Source) -> Record
     if not isinstance(displacement, io.Source):
         rows = as_record(displacement)
     return Record(align(weather, rows), source.epochs, weather.columns, weather.original)
+
+
+def quantities(environment: Any, weather: Record | None) -> tuple[io.Quantity, ...]:
+    """Say what each driver measures."""
+    if weather is None:
+        return ()
+    frame = environment if isinstance(environment, pd.DataFrame | pd.Series) else pd.DataFrame(columns=weather.columns)
+    return tuple(io.quantities_of(frame).values())

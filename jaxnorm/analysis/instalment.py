@@ -26,6 +26,8 @@ class Instalment:
     parts: list[tuple[Partition, int]]  # each with the number of its first point
     sample: np.ndarray
     absent: int
+    cut: int  # the epoch whose one value the model may have seen unfinished, or -1
+    unfinished: bool  # whether the record's last value may be unfinished now
 
     @classmethod
     def read(cls, model: Model, source: io.Source, path: Path, engine: Engine) -> "Instalment":
@@ -47,6 +49,9 @@ class Instalment:
             file.truncate(8 * shape[0] * shape[1])
         for part in source.parts:
             chunk = part.read()
+            others = [column for column, role in model.layout.roles if role != "point"]
+            hashes.append(chunk.hashes())
+            chunk = chunk.take(np.flatnonzero(~chunk.points.isin(others) | chunk.points.isin(known)))
             rows = known.get_indexer(chunk.points.astype(str))
             if (rows < 0).any():
                 raise InputError(
@@ -55,17 +60,18 @@ class Instalment:
                 )
             np.memmap(path, float, "r+", shape=shape)[rows] = chunk.values.T
             given[rows] = True
-            hashes.append(chunk.hashes())
         io.check_points(source, hashes)
         for rows in np.array_split(np.flatnonzero(~given), len(names)):
             np.memmap(path, float, "r+", shape=shape)[rows] = np.nan
         sampled = np.memmap(path, float, "r", shape=shape)[
             known.get_indexer(model.sample.columns.astype(str))
         ]
-        sample = np.vstack([model.sample.to_numpy(), sampled[:, len(seen) :].T])
+        cut = len(old) - 1 if model.layout.unfinished else -1
+        sample = np.vstack([_finished(model.sample.to_numpy(), sampled.T, seen, cut), sampled[:, len(seen) :].T])
+        unfinished = source.layout.unfinished if source.epochs[-1] >= old[-1] else model.layout.unfinished
         starts = np.cumsum([0, *map(len, names[:-1])]).tolist()
         parts = list(zip(model.partitions, starts, strict=True))
-        return cls(name, path, shape, seen, source.epochs, parts, sample, int((~given).sum()))
+        return cls(name, path, shape, seen, source.epochs, parts, sample, int((~given).sum()), cut, unfinished)
 
     @property
     def new_epochs(self) -> pd.DatetimeIndex:
@@ -78,7 +84,8 @@ class Instalment:
         values = np.array(
             np.memmap(self.path, float, "r", shape=self.shape)[first : first + len(points.ids)].T
         )
-        again, before = values[: len(self.seen)], points.values[self.seen]
+        earlier = _finished(points.values, values, self.seen, self.cut)
+        again, before = values[: len(self.seen)], earlier[self.seen]
         changed = ~np.isnan(again) & ~np.isclose(again, before, rtol=1e-6, atol=0)
         if changed.any():
             epoch, point = np.argwhere(changed)[0]
@@ -88,13 +95,22 @@ class Instalment:
                 f"changed since the model saw it, from {was} to {again[epoch, point]:g}. If the record was "
                 "reprocessed, analyze it anew; otherwise give only the new epochs."
             )
-        return replace(points, values=np.vstack([points.values, values[len(self.seen) :]]))
+        return replace(points, values=np.vstack([earlier, values[len(self.seen) :]]))
 
     def notes(self) -> list[str]:
         """Sentences on what was skipped and what was missing."""
         notes = [f"{len(self.seen)} epochs had been seen before and were skipped."] * bool(len(self.seen))
         notes += ["There are no new epochs."] * (not len(self.new_epochs))
         return notes + [f"{self.absent} of the model's points have no new values."] * bool(self.absent)
+
+
+def _finished(record: np.ndarray, given: np.ndarray, seen: np.ndarray, cut: int) -> np.ndarray:
+    """Take one differing value at the epoch `cut` as the whole of one that was read before its line ended."""
+    if cut not in seen:
+        return record
+    again = given[: len(seen)][seen == cut][0]
+    differs = ~np.isnan(again) & (again != record[cut])
+    return np.vstack([record[:cut], np.where(differs, again, record[cut])]) if differs.sum() == 1 else record
 
 
 def _names(partition: Partition) -> pd.Index:

@@ -22,6 +22,7 @@ from jaxnorm.correlation import MEASURES
 from jaxnorm.detection.detector import BayesFactorDetector, Detection, Detector, Period
 from jaxnorm.detection.events import Event, events
 from jaxnorm.detection.search import Readings
+from jaxnorm.io.tall import THERMOMETER
 from jaxnorm.noise.patterns import Regressors
 from jaxnorm.normalizers.auto import estimates
 from jaxnorm.normalizers.chain import States
@@ -108,7 +109,7 @@ class Judge:
         changed |= ok & self._moved_by_shared(examined)
 
         explained = self._explained(examined)
-        columns = self._estimates(detection) | {
+        columns = self._estimates(detection, THERMOMETER in points.attributes) | {
             name: getattr(explained, name) for name in Explained._fields[:3]
         }
         normalized, residuals = self._series(points, examined, columns)
@@ -116,7 +117,7 @@ class Judge:
             columns,
             Explained(*np.where(ok, explained, np.nan)),
             self.baseline,
-            bool(self.around.timeline.drivers),
+            self.around.timeline,
         )
         columns["detectable_step"] = detection.detectable_step
         if not ok.all():
@@ -138,6 +139,9 @@ class Judge:
             "checked_until": epochs[coverage.until].where(coverage.until >= 0),
             "not_checked_for": coverage.cause,
         }
+        if self.around.timeline.drivers and not self.around.timeline.thermal:
+            first = f"coefficient_{self.around.timeline.drivers[0]}"
+            columns = {name.replace("thermal_coefficient", first): cells for name, cells in columns.items()}
         order = COLUMNS + [name for name in columns if name not in COLUMNS]
         table = pd.DataFrame({name: columns.get(name, np.nan) for name in order}, points.ids.rename("point"))
         alarms = alarm_table(epochs, "point", points.ids, own)
@@ -178,11 +182,6 @@ class Judge:
         """The changes in what the points share."""
         return events(self.shared.found, self.around.period(self.stand_in), self.around.time)
 
-    @cached_property
-    def contrasts(self) -> estimates.Contrasts:
-        """The functions of a point's coefficients that describe it."""
-        return estimates.Contrasts.of(self.baseline.response, self.around.fitted_design)
-
     def _series(
         self, points: Points, examined: Examined, columns: dict[str, Any]
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -214,13 +213,16 @@ class Judge:
         left = normalized - np.outer(time, supported) - changes
         return normalized, left - self._fitted_mean(left, period) + changes * period.searched
 
-    def _estimates(self, detection: Detection) -> dict[str, Any]:
+    def _estimates(self, detection: Detection, own_thermometers: bool) -> dict[str, Any]:
         """Describe the points' responses. What a shared effect did by chance is an error that they all make."""
         posterior, shared = detection.fit.posterior, self.shared.detection
-        summary, effects = self.contrasts.summarize(posterior), self.baseline.factors.loadings.shape[1]
+        # A point with its own thermometer follows that one, so its coefficient is for all warming alike.
+        together = np.flatnonzero(self.around.timeline.temperatures) if own_thermometers else [0]
+        contrasts = estimates.Contrasts.of(self.baseline.response, self.around.fitted_design, together)
+        summary, effects = contrasts.summarize(posterior), self.baseline.factors.loadings.shape[1]
         if shared is not None and effects:
             loadings = posterior.mean[2 + self.baseline.response.basis.shape[1] :][:effects]
-            common = self.contrasts.variances(shared.fit.posterior)[:, 1:] @ (self.baseline.factors.exposure * loadings) ** 2
+            common = contrasts.variances(shared.fit.posterior)[:, 1:] @ (self.baseline.factors.exposure * loadings) ** 2
             summary["errors"] = np.sqrt(summary["errors"] ** 2 + common)
         return estimates.columns(summary, 1.0, self.around.units) | {
             "components": np.full(posterior.mean.shape[1], effects)

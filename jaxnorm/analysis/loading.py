@@ -6,6 +6,7 @@ from typing import Any
 
 from jaxnorm import io, storage
 from jaxnorm.analysis.engine import Engine
+from jaxnorm.analysis.inputs import quantities
 from jaxnorm.analysis.model import InMemory, Model
 from jaxnorm.analysis.run import learn
 from jaxnorm.analysis.saving import LOADED_BYTES, read_model
@@ -37,9 +38,8 @@ def _from_format_1(archive: storage.Archive) -> Model:
     saved = format1.read_analysis(archive)
     source = io.Source(saved.epochs, io.Layout(**saved.layout), [_SavedChunk(part) for part in saved.parts])
     weather = None if saved.environment is None else as_environment(saved.environment)
-    fitted = Timeline.of(
-        saved.epochs[: saved.fitted], weather, None if saved.searched else saved.epochs[saved.fitted - 1]
-    )
+    until = None if saved.searched else saved.epochs[saved.fitted - 1]
+    fitted = Timeline.of(saved.epochs[: saved.fitted], weather, until, quantities(saved.environment, weather))
     method = storage.normalizer_from_mapping(saved.normalizer)
     model, judge, found = learn(
         method, source, replace(fitted, epochs=saved.epochs), saved.false_alarm_rate, Engine()

@@ -77,12 +77,14 @@ def analyze(
     """
     _check_rate(false_alarm_rate)
     normalizer, dated = as_normalizer(method), inputs.has_dates(displacement)
+    environment = io.drivers_of(displacement) if environment is None else environment
     if isinstance(normalizer, BlockNormalizer) and environment is None:
         weather_for(normalizer, None)
     interval = None if dated else inputs.as_interval(interval)
     source = inputs.as_source(displacement, interval)
     weather = inputs.as_weather(environment, displacement, source)
-    timeline = Timeline.of(source.epochs, weather, inputs.last_healthy(baseline_until, displacement, source))
+    until = inputs.last_healthy(baseline_until, displacement, source)
+    timeline = Timeline.of(source.epochs, weather, until, inputs.quantities(environment, weather))
     with destination(out, format) as folder, engine_for(scheduler, progress) as engine:
         if folder is not None:
             io.check_format(folder.format, source.layout, source.epochs)
@@ -165,6 +167,7 @@ def monitor(
     seen, first_new = model.timeline.epochs, len(model.timeline.epochs)
     if displacement is None:
         displacement, first_new = pd.DataFrame(np.nan, seen[-1:], model.sample.columns[:1]), 0
+    environment = io.drivers_of(displacement) if environment is None else environment
     displacement, dated = inputs.at_pass_time(displacement, model), inputs.has_dates(displacement)
     if not dated and model.interval is None:
         raise InputError("This model was fitted to dated epochs, so the new ones need dates too.")
@@ -197,7 +200,8 @@ def monitor(
             model = replace(model, fitted_method=CustomMethod.of(custom.model, record, timeline.environment))
         notes = []
         if first_new:
-            model = replace(model, layout=replace(model.layout, source=source.layout.source, notes=()))
+            layout = replace(model.layout, source=source.layout.source, notes=(), unfinished=instalment.unfinished)
+            model = replace(model, layout=layout)
             notes = [*source.layout.notes, *_notes(environment), *instalment.notes()]
         given = displacement if first_new else None
         return _screen(

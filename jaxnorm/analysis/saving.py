@@ -15,6 +15,7 @@ from jaxnorm.analysis.model import InMemory, Model, Partition
 from jaxnorm.analysis.timeline import Timeline
 from jaxnorm.detection.limits import Limits
 from jaxnorm.io.layout import Layout
+from jaxnorm.io.quantities import Quantity
 from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes
 from jaxnorm.normalizers.auto.response import FoldResponses, Response
@@ -95,8 +96,7 @@ def _to_mapping(model: Model) -> dict[str, Any]:
         else None,
         "timeline": {
             name: getattr(timeline, name)
-            for name in ("epochs", "fitted", "searched", "environment", "lags", "unused")
-        },
+            for name in ("epochs", "fitted", "searched", "environment", "lags", "unused")} | {"quantities": [tuple(quantity) for quantity in timeline.quantities]},
         "baseline": {
             "heard": baseline.heard,
             **{
@@ -126,7 +126,8 @@ def _terms_to_mapping(terms: Terms, basis: Any) -> dict[str, Any]:
 
 
 def _from_mapping(saved: dict[str, Any]) -> Model:
-    own, timeline = saved["baseline"], Timeline(**saved["timeline"])
+    own, quantities = saved["baseline"], tuple(Quantity(*pair) for pair in saved["timeline"]["quantities"])
+    timeline = Timeline(**saved["timeline"] | {"quantities": quantities})
     response, folds, driver_folds = (
         (Terms(**own[name]["terms"]), own[name]["basis"]) for name in ("response", "folds", "driver_folds")
     )

@@ -150,6 +150,7 @@ def screen_all(
         layout=model.layout,
         epochs=timeline.epochs,
         drivers=timeline.drivers,
+        quantities=timeline.quantities,
         method=model.name,
         baseline_until=None if timeline.searched else timeline.epochs[timeline.fitted - 1],
         new_since=timeline.epochs[first_new] if 0 < first_new < len(timeline.epochs) else None,

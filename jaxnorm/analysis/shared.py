@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxnorm.analysis.baseline import Baseline
-from jaxnorm.analysis.effects import Scores
+from jaxnorm.analysis.effects import GROUPS, Scores
 from jaxnorm.analysis.missing import MissingVariance
 from jaxnorm.analysis.surroundings import Surroundings
 from jaxnorm.detection.detector import BayesFactorDetector, Detection, Found
@@ -15,7 +15,7 @@ from jaxnorm.detection.search import Explanation, Readings
 from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes
 from jaxnorm.noise.patterns import Regressors
-from jaxnorm.settings import FAR, FEWEST_READINGS, GROSS, SHARED_FROM_POINTS
+from jaxnorm.settings import CONFIRMING_READINGS, FAR, FEWEST_READINGS, GROSS, LEVEL_READINGS, SHARED_FROM_POINTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +54,17 @@ class Shared:
         # A false alarm never gets far past its limit, and so sets off none at the points.
         certain = (found.strength[:, 0] / GROSS - 1).clip(0, 1)
         effects = points.without(own, found.changes, certain) if len(certain) else (scores, scores, own)
-        if scores.of_all.shape[1] and around.timeline.fitted < len(around.time):
-            # One point's later change would leak into the scores, and from there to the other points.
-            later = points.own_changes(effects[0])
-            if not np.array_equal(later != 0, own != 0):
-                effects = points.without(later, found.changes, certain)
+        if scores.of_all.shape[1]:
+            # Changes at some points leak into the scores, and from there to the other points.
+            changes, sizes = baseline.changes, baseline.sizes
+            if around.timeline.fitted < len(around.time):
+                changes, sizes = points.own_changes(effects[0])
+            crowds, alone = _crowds(changes)
+            if (sizes * (changes.shape >= 0)).any():
+                kept = np.abs(found.changes.onset - crowds.onset.T).min(1, initial=len(own)) > LEVEL_READINGS
+                common = Changes(*(np.vstack([mine[kept], more]) for mine, more in zip(found.changes, crowds, strict=True)))
+                certain = np.append(certain[kept], np.ones(len(crowds.shape)))
+                effects = points.without(changes.total(around.time, sizes * alone), common, certain)
         return cls(*effects, points.sized(found), median, detection)
 
 
@@ -111,14 +117,14 @@ class _Sample:
         sizes, terms = self._sizes(own, changes), changes.terms(self.around.time, self.around.time)[..., 0]
         return scores(own + terms * certain @ sizes), scores(own + terms @ sizes), own + terms @ sizes
 
-    def own_changes(self, scores: Scores) -> np.ndarray:
-        """Return the (epochs, points) changes that the points' own tests find."""
+    def own_changes(self, scores: Scores) -> tuple[Changes, np.ndarray]:
+        """Return the changes that the points' own tests find, and their sizes."""
         baseline, around = self.baseline, self.around
         regressors = baseline.response.regressors(around.design, scores.of_others)
         readings = Readings(baseline.bank, regressors, self.values, baseline.factors.groups)
         detector = BayesFactorDetector(baseline.limits, self.rate)
         found = detector(readings, around.period(self.values), MissingVariance.of(baseline, around, scores)).found
-        return found.changes.total(around.time, found.size)
+        return found.changes, found.size
 
     def sized(self, found: Found) -> Found:
         """Give each shared change its median size at the points that have at least half as much as the most."""
@@ -130,7 +136,8 @@ class _Sample:
         return found._replace(size=size, error=found.error * np.abs(size / found.size))
 
     def _sizes(self, own: np.ndarray | float, changes: Changes) -> np.ndarray:
-        return self._readings(self.values - own).fit(changes.repeated(self.values.shape[1])).sizes.size
+        sizes = self._readings(self.values - own).fit(changes.repeated(self.values.shape[1])).sizes
+        return np.array(list(map(self.baseline.factors.of_unmoved, *sizes)))
 
     def _readings(self, values: np.ndarray) -> Readings:
         return Readings(self.baseline.whole_bank, self._regressors, values, np.zeros(values.shape[1], int))
@@ -142,6 +149,24 @@ class _Sample:
     @property
     def _scatter(self) -> np.ndarray:
         return self.baseline.factors.scatter
+
+
+def _crowds(changes: Changes) -> tuple[Changes, np.ndarray]:
+    """Return the (crowds, 1) changes that many points have at about the same epoch, and mark the others.
+
+    Among so many, some may only have been blamed for the rest, so their own sizes cannot be trusted.
+    """
+    alone, crowds = changes.shape >= 0, []
+    while alone.any():
+        onsets = changes.onset[alone]
+        near = np.abs(onsets[:, None] - np.unique(onsets)) <= LEVEL_READINGS
+        if near.sum(0).max() < max(CONFIRMING_READINGS, alone.shape[1] / GROUPS):
+            break
+        members = near[:, near.sum(0).argmax()]
+        shape = np.bincount(changes.shape[alone][members]).argmax()
+        crowds.append((shape, int(np.median(onsets[members & (changes.shape[alone] == shape)]))))
+        alone[alone] = ~members
+    return Changes(*np.array(crowds, int).reshape(-1, 2).T[..., None]), alone
 
 
 def _distinct(found: Found, time: np.ndarray) -> Found:

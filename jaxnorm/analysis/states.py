@@ -26,9 +26,7 @@ CAUSES = [
     *(status.name.lower() for status in Status if status),
     "no_later_epochs",
     "no_drivers",
-    "stuck",
-    "no_readings",
-]
+    "stuck", "no_readings", "few_readings"]
 
 
 class Coverage(NamedTuple):
@@ -61,21 +59,17 @@ class Coverage(NamedTuple):
         def overdue(last: np.ndarray) -> np.ndarray:
             return (last < tested) | (end - time[last] > (CONFIRMING_READINGS + 0.5) * interval)
 
-        causes = [
-            status > 0,
-            tested >= len(time),
-            ~overdue(until),
-            overdue(given),
-            blind[given],
-            sound < given,
-        ]
-        codes = [
-            status,
-            CAUSES.index("no_later_epochs"),
-            0,
-            *map(CAUSES.index, ("no_readings", "no_drivers", "stuck")),
-        ]
-        cause = pd.Categorical.from_codes(np.select(causes, codes, CAUSES.index("no_drivers")), CAUSES)
+        later = (judged & (np.arange(len(time))[:, None] >= tested)).sum(0)
+        # The first of these that holds is the cause.
+        checks = {
+            "no_later_epochs": tested >= len(time),
+            "no_readings": overdue(given),
+            "no_drivers": overdue(until) & (blind[given] | (sound == given)),
+            "stuck": overdue(until),
+            "few_readings": (later < CONFIRMING_READINGS) & (time[until] - time[start] > (later + CONFIRMING_READINGS) * interval),
+        }
+        codes = np.select([status > 0, *checks.values()], [status, *map(CAUSES.index, checks)])
+        cause = pd.Categorical.from_codes(codes, CAUSES)
         return cls(until, cause, np.where(until >= tested, time[until] - time[np.minimum(start, until)], 0))
 
     def states(self, changed: np.ndarray, unconfirmed: np.ndarray) -> pd.Categorical:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from jaxnorm.core.alignment import align, takes_daily_means
 from jaxnorm.core.conditions import Conditions, conditions_at, resolvable_lags
 from jaxnorm.core.record import Record
 from jaxnorm.errors import InputError
+from jaxnorm.io.quantities import TEMPERATURE, Quantity
 from jaxnorm.normalizers.fitted import continued
 from jaxnorm.settings import FEWEST_READINGS
 
@@ -27,6 +29,7 @@ class Timeline:
         searched: Whether those are under test too, rather than taken as healthy.
         environment: Every reading of the drivers seen so far; lags reach back into it.
         lags: The time constants on offer, in years.
+        quantities: What each driver measures.
         unused: Drivers that were given, but have too few readings at the fitted epochs.
     """
 
@@ -35,11 +38,12 @@ class Timeline:
     searched: bool
     environment: pd.DataFrame | None
     lags: np.ndarray
+    quantities: tuple[Quantity, ...] = ()
     unused: tuple[str, ...] = ()
 
     @classmethod
     def of(
-        cls, epochs: pd.DatetimeIndex, weather: Record | None, baseline_until: pd.Timestamp | None
+        cls, epochs: pd.DatetimeIndex, weather: Record | None, baseline_until: pd.Timestamp | None, quantities: tuple[Quantity, ...]
     ) -> "Timeline":
         """Divide a record for its first analysis."""
         fitted = len(epochs) if baseline_until is None else int(epochs.searchsorted(baseline_until, "right"))
@@ -47,7 +51,7 @@ class Timeline:
         if fitted < FEWEST_READINGS:
             raise InputError(f"A model needs {FEWEST_READINGS} epochs to fit, but there are {fitted}. {span}")
         lags = resolvable_lags(weather, _record(epochs[:fitted]))
-        timeline = cls(epochs, fitted, baseline_until is None, None, lags)
+        timeline = cls(epochs, fitted, baseline_until is None, None, lags, quantities)
         if weather is None:
             return timeline
         timeline = replace(
@@ -75,6 +79,8 @@ class Timeline:
             given = continued(weather, environment.columns, True, None)
             news = pd.DataFrame(given.values, given.epochs, environment.columns)
             used = environment[environment.index < self.epochs[-1].floor("D") + pd.Timedelta(days=1)]
+            # The very last reading may have been cut short by a logger that was still writing.
+            used = used[used.index < environment.index[-1]]
             # The fitted conditions have to stay exactly as they were, holes included.
             news = news[news.index > self.epochs[self.fitted - 1]]
             environment = used.combine_first(news).combine_first(environment)[environment.columns]
@@ -99,6 +105,16 @@ class Timeline:
         """The names of the drivers."""
         return () if self.environment is None else tuple(map(str, self.environment.columns))
 
+    @property
+    def temperatures(self) -> np.ndarray:
+        """Marks the drivers that are temperatures."""
+        return np.array([quantity.kind == TEMPERATURE for quantity in self.quantities], bool)
+
+    @property
+    def thermal(self) -> bool:
+        """Whether the first driver is a temperature, so that points have a thermal coefficient."""
+        return bool(self.temperatures[:1].any())
+
     def notes(self) -> list[str]:
         """Say how the drivers were joined to the epochs."""
         if self.environment is not None and takes_daily_means(self.environment.index, self.epochs):
@@ -117,7 +133,7 @@ class Timeline:
 
     @cached_property
     def _sound(self) -> tuple[pd.DataFrame, list[Fault]]:
-        return without_faults(self.environment, self.epochs[self.fitted - 1])
+        return without_faults(self.environment, self.epochs[self.fitted - 1], self.temperatures)
 
     def _without_sparse_drivers(self) -> "Timeline":
         """Leave out any driver but the first that would cost the fit more than half of its epochs."""
@@ -127,11 +143,13 @@ class Timeline:
         if kept.all():
             return self
         unused = tuple(map(str, self.environment.columns[~kept]))
-        return replace(self, environment=self.environment.loc[:, kept], unused=unused)
+        quantities = tuple(compress(self.quantities, kept))
+        return replace(self, environment=self.environment.loc[:, kept], quantities=quantities, unused=unused)
 
     def _check_units(self, first: int) -> None:
         """Refuse a temperature that is in another unit at the epochs from `first` on."""
-        assert self.environment is not None
+        if self.environment is None or not self.thermal:
+            return
         values = align(_weather(self.environment.iloc[:, :1]), _record(self.epochs))[:, 0]
         before, after = values[: self.fitted], values[first:][np.isfinite(values[first:])]
         # A sensor that has failed at one value is carried on without.

@@ -10,6 +10,7 @@ import pandas as pd
 from jaxnorm.analysis.baseline import Baseline
 from jaxnorm.analysis.effects import Scores
 from jaxnorm.analysis.surroundings import Surroundings
+from jaxnorm.analysis.timeline import Timeline
 from jaxnorm.noise.patterns import Regressors
 from jaxnorm.noise.spikes import spikes_in
 from jaxnorm.normalizers.auto.validation import fold_regressors, heldout_predictions
@@ -85,9 +86,10 @@ class Scoring:
 
 
 def sufficiency(
-    columns: dict[str, Any], explained: Explained, baseline: Baseline, drivers: bool
+    columns: dict[str, Any], explained: Explained, baseline: Baseline, timeline: Timeline
 ) -> dict[str, Any]:
     """Return `verdict` and `reason`. The first check that holds decides."""
+    drivers, thermal_driver = bool(timeline.drivers), timeline.thermal
     by_drivers, shared = explained.r2_drivers, baseline.factors.loadings.shape[1] > 0
     thermal, error = (columns.get(name, np.nan) for name in ("thermal_coefficient", "thermal_coefficient_se"))
     checks: list[tuple[Any, str, str]] = [
@@ -102,7 +104,7 @@ def sufficiency(
         (
             (by_drivers < RESPONSE_R2) & ~(np.abs(thermal) > SPIKE * error),
             "insufficient",
-            "No thermal response was found.",
+            "No thermal response was found." if thermal_driver else "No response to the drivers was found.",
         ),
         (
             explained.by_others >= SHARED_SHARE,

@@ -107,6 +107,12 @@ def _joined(own: list[Event], tested: int, time: np.ndarray) -> Iterator[Event]:
             )
         elif second.onset - first.onset <= LEVEL_READINGS and first.kind == second.kind and left > abs(first.size):
             own[0] = first._replace(size=first.size + second.size, error=max(first.error, second.error), **both)
+        elif "step" not in (first.kind, second.kind) and first.size * second.size > 0:
+            # A rate that grows again is one acceleration, which is sized by its first rise.
+            years = max(time[second.onset] - time[first.onset], 1e-9) if first.kind == "drift" else 1
+            sized = first if first.kind == "acceleration" else second
+            per_year = years if sized.kind == "drift" else 1
+            own[0] = first._replace(kind="acceleration", size=sized.size / per_year, error=sized.error / per_year, **both)
         elif second.onset - first.onset < CONFIRMING_READINGS:
             clearer = max(first, second, key=lambda event: abs(event.size) / event.error)
             own[0] = clearer._replace(counts=first.counts or second.counts, **both)

@@ -11,12 +11,13 @@ from jaxnorm.core.linalg import invert
 from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes
 from jaxnorm.noise.filter import gains, signatures, whiten
-from jaxnorm.noise.patterns import Pattern, Regressors, map_patterns
-from jaxnorm.noise.regression import cleaned, with_room
+from jaxnorm.noise.patterns import Pattern, Regressors, map_patterns, mask_numbers
+from jaxnorm.noise.regression import cleaned, unused_places, with_room
 from jaxnorm.settings import CONFIRMING_READINGS, LEVEL_READINGS
 
 # The log likelihood ratio of a change that cannot be there.
 IMPOSSIBLE = -1e9
+RAMP_ENDS = 40
 
 
 class Question(NamedTuple):
@@ -55,6 +56,25 @@ def likeliest_onsets(
     )
 
 
+def likeliest_ramp(time: np.ndarray, residuals: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """Return the (2, points) epochs between which a drift best fits the residuals, by plain least squares."""
+    ends, seen = np.zeros((2, residuals.shape[1]), int), np.isfinite(residuals)
+    number = mask_numbers(seen)
+    for pattern in range(number.max() + 1):
+        own = np.flatnonzero(number == pattern)
+        rows = np.flatnonzero(seen[:, own[0]])
+        grid = rows[np.linspace(CONFIRMING_READINGS, len(rows) - 1 - CONFIRMING_READINGS, RAMP_ENDS).astype(int)]
+        line, drifts = np.linalg.qr(np.vander(time[rows], 2))[0], (time[rows, None] - time[grid]).clip(0)
+        drifts -= line @ (line.T @ drifts)
+        gram, moments, (start, stop) = drifts.T @ drifts, drifts.T @ residuals[np.ix_(rows, own)], np.triu_indices(RAMP_ENDS, 1)
+        squares = gram[start, start] - 2 * gram[start, stop] + gram[stop, stop]
+        gain = (moments[start] - moments[stop]) ** 2 / (squares + 1e-12 * gram.max())[:, None]
+        allowed = grid[start, None] >= first[own]
+        best = np.where(allowed, gain, -1).argmax(0)
+        ends[:, own] = np.where(allowed.any(0), [grid[start[best]], grid[stop[best]]], grid[0])
+    return ends
+
+
 @jax.jit
 def _onsets(bank: Bank, precision: Array, time: Array, patterns: Pattern, question: Question) -> Onsets:
     return jax.vmap(lambda *own: _pattern_onsets(bank, precision, time, *own))(patterns, question)
@@ -77,10 +97,7 @@ def _pattern_onsets(
     # What the regressors and the known changes could explain of a signature is no evidence for it.
     with_terms, with_own = products[..., :size], products[..., size:].reshape(readings, 3, columns, points)
     gram = (left[:, :, None] * own[:, None]).sum(0)
-    unused = jnp.eye(columns - 1)[..., None] * (
-        (question.changes.shape < 0) + 1e-10 * (own[:, 1:] ** 2).sum(0) + 1e-30
-    )
-    known = invert(gram[1:, 1:] + unused)
+    known = invert(gram[1:, 1:] + unused_places(question.changes, (own[:, 1:] ** 2).sum(0)))
     sizes = (known * gram[0, 1:]).sum(1)
     score = with_own[:, :, 0] - (with_own[:, :, 1:] * sizes).sum(2)
     spare = (information - ((with_terms @ inverse) * with_terms).sum(2))[..., None]

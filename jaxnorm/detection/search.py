@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxnorm.core.arrays import Array
 from jaxnorm.core.blocks import put_points, take_points
-from jaxnorm.detection.onsets import IMPOSSIBLE, Onsets, Question, likeliest_onsets
+from jaxnorm.detection.onsets import IMPOSSIBLE, RAMP_ENDS, Onsets, Question, likeliest_onsets, likeliest_ramp
 from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes, Shape
 from jaxnorm.noise.patterns import Regressors
@@ -102,9 +102,9 @@ class Search:
 
     def __call__(self, found: Explanation, signal: np.ndarray | None = None) -> Explanation:
         """Add changes to a fit, which this may overwrite. If there was a `signal`, one begins by that epoch."""
-        active, never = np.arange(len(self.limit)), np.full(len(self.limit), np.inf)
-        while len(active) and len(found.evidence) < MOST_CHANGES:
-            found, active = self._with_best(found, active, self.limit, never)
+        everyone, never = np.arange(len(self.limit)), np.full(len(self.limit), np.inf)
+        found = self._grown(found, everyone)
+        found = self._grown(*self._with_ramp(found))
         if signal is None:
             return self._refined(found, never, np.full(len(never), -1))
         if len(lacking := np.flatnonzero(self.signalled(found.changes, signal) < 0)):
@@ -115,6 +115,27 @@ class Search:
         """Return the place of each point's latest change that begins by its signal, or -1."""
         within = (changes.shape >= 0) & (changes.onset >= self.first) & (changes.onset <= signal)
         return np.vstack([np.zeros(len(signal)), within * (1 + changes.onset)]).argmax(0) - 1
+
+    def _grown(self, found: Explanation, active: np.ndarray) -> Explanation:
+        while len(active) and len(found.evidence) < MOST_CHANGES:
+            found, active = self._with_best(found, active, self.limit, np.full(len(self.limit), np.inf))
+        return found
+
+    def _with_ramp(self, found: Explanation) -> tuple[Explanation, np.ndarray]:
+        """Where the noise seems mostly slow, try a drift that stops, whose two ends hide each other."""
+        point = np.flatnonzero(found.posterior.noise.sum(0) > 2 * found.posterior.variance)
+        if not len(point) or len(found.evidence) > MOST_CHANGES - 2:
+            return found, point[:0]
+        before, readings = take_points(found, point), self.readings.take(point)
+        ends = likeliest_ramp(readings.regressors.time, readings.residuals(before), self.first[point])
+        changes = Changes(np.vstack([before.changes.shape, np.full(ends.shape, Shape.DRIFT)]), np.vstack([before.changes.onset, ends]))
+        after = readings.fit(changes, np.pad(before.evidence, ((0, 2), (0, 0))))
+        gain = after.posterior.evidence - before.posterior.evidence - np.log(after.sizes.error[-2:]).sum(0)
+        after.evidence[-2:] = (gain - np.log(RAMP_ENDS)) * self.margin
+        if len(best := np.flatnonzero((after.evidence[-1] > self.limit[point]) & (ends[1] > ends[0]))):
+            found = _with_place(_with_place(found))
+            put_points(found, point[best], take_points(after, best))
+        return found, point[best]
 
     def _evidence(self, log_bayes_factor: np.ndarray, shape: np.ndarray, gradual: np.ndarray) -> np.ndarray:
         return (log_bayes_factor + HINDSIGHT - SIMPLER * shape) * np.where(gradual, self.margin, 1)

@@ -20,7 +20,7 @@ from jaxnorm.noise.changes import Shape
 from jaxnorm.noise.patterns import NARROW, WIDE, padded_length
 from jaxnorm.noise.regression import Posterior
 from jaxnorm.noise.spikes import NEIGHBOURS, departures, excess
-from jaxnorm.settings import CONFIRMING_READINGS, PROMISE_READINGS, SEASON_MEMORY, SIMPLER
+from jaxnorm.settings import CONFIRMING_READINGS, PROMISE_READINGS, SEASON_MEMORY, SIMPLER, SPIKE
 
 # Every one of the latest onsets is tried. Older ones are kept in rings, each four times as sparse as the last.
 LATEST, RING = 12, 8
@@ -39,7 +39,7 @@ class Watch(NamedTuple):
 
     statistic: Array  # (epochs, points) the log Bayes factor of a change so far; NaN without a reading
     information: Array  # the precision with which a step is measured in the promised readings
-    latest: Array  # the last reading's innovation, in standard deviations
+    latest: Array  # how far off the last reading is, or the last two together, in standard deviations
     memory: Array  # the share of the noise's variance that earlier readings predict
     level: Array  # the mean square of the innovations' influence
 
@@ -193,10 +193,11 @@ def _watch(
     counted = (number[:, None] >= PROMISE_READINGS - 1) & (
         number[:, None] < jnp.maximum(count, PROMISE_READINGS)
     )
+    last, before = ((measured * (number[:, None] == count - back)).sum(0) for back in (1, 2))
     return Watch(
         statistic=statistic,
         information=counted.sum(0) / jnp.where(counted, 1 / promised, 0).sum(0),
-        latest=(measured * (number[:, None] == count - 1)).sum(0),
+        latest=jnp.maximum(jnp.abs(last), jnp.abs(last + before) / 2**0.5 * (last * before > 0) * (jnp.abs(last) > SPIKE)),
         memory=(memory * counted).sum(0) / counted.sum(0),
         level=(heard**2).sum(0) / jnp.maximum(count, 1),
     )

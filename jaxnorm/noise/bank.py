@@ -10,6 +10,9 @@ from jaxnorm.settings import SHARED_FROM_POINTS, SPIKE
 MEMORIES = 4
 # The weights of the bank have settled after this many steps of expectation maximization.
 POOLING_STEPS = 30
+# The last settings of a bank are kept for neighbours of the likeliest: its correlated part times a factor,
+# with a share of that moved to the next longer memory.
+NEIGHBOURS = np.array([(0.6, 0), (1.6, 0), (1, 0.35), (1, 0.7), (0.6, 0.6), (1.6, 0.6)])
 
 
 class Bank(NamedTuple):
@@ -47,8 +50,24 @@ class Bank(NamedTuple):
             columns += [np.append(1, size * spectrum / roughness) for size in (10, 1000)]
         variances = np.stack(columns, axis=1)
         variances /= np.append(1, -np.expm1(-1 / lengths)) @ variances
-        log_weights = np.full(len(columns), -np.log(len(columns)))
+        variances = np.pad(variances, ((0, 0), (0, len(NEIGHBOURS))), "edge")
+        log_weights = np.pad(np.full(len(columns), -np.log(len(columns))), (0, len(NEIGHBOURS)), constant_values=-1e3)
         return cls(lengths * interval, variances, log_weights, np.zeros(()), np.full((), np.inf))
+
+    def refined(self, likelihood: np.ndarray) -> Self:
+        """Add settings near the one that suits a sample best, given its (settings, points) log likelihoods.
+
+        Many points can tell a setting more finely than the bank's first grid does.
+        """
+        best = self.variances[:, (likelihood - likelihood.max(0)).clip(-len(likelihood)).mean(1).argmax()]
+        # A component keeps its variance from one reading to the next as it moves.
+        slower = np.append(0, best[1:-1] * self.memories[1:] / self.memories[:-1])
+        slower[-1] += best[-1]
+        factor, share = NEIGHBOURS.T
+        correlated = factor * (np.outer(best[1:], 1 - share) + np.outer(slower, share))
+        added = np.vstack([np.full(len(share), best[0]), correlated])
+        added /= np.append(1, -np.expm1(-self.memories[0] / self.memories)) @ added
+        return self._replace(variances=np.column_stack([self.variances[:, : -len(share)], added]))
 
     def pooled(self, likelihood: np.ndarray, variance: np.ndarray, readings: np.ndarray) -> Self:
         """Learn how common each setting is, and how alike the sizes are, from a sample of points.

@@ -12,13 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnorm.core.arrays import Array
-from jaxnorm.core.linalg import sweep
+from jaxnorm.core.linalg import invert, sweep
 from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes
 from jaxnorm.noise.filter import gains, whiten
 from jaxnorm.noise.patterns import CHUNK, WIDE, Pattern, Regressors, map_patterns
 from jaxnorm.noise.spikes import departures, excess, jitter
-from jaxnorm.settings import SPIKE
+from jaxnorm.settings import CONFIRMING_READINGS, SPIKE
 
 # The precision of a coefficient about which nothing is known beforehand.
 FLAT = 1e-12
@@ -81,6 +81,7 @@ class Cleaned(NamedTuple):
     live: Array
     columns: Array  # (readings, 1 + changes, points) the values, then the changes' terms
     center: Array
+    least: Array  # the least standard deviation that the noise is taken to have
     jitter: Array
     latest: Array
 
@@ -90,16 +91,25 @@ def cleaned(precision: Array, time: Array, pattern: Pattern, changes: Changes) -
     live = (jnp.arange(len(pattern.epochs)) < pattern.count)[:, None] * 1.0
     terms, center = pattern.terms * live, (pattern.values * live).sum(0) / jnp.maximum(pattern.count, 1)
     values = (pattern.values - center) * live
-    hat = sweep(terms.T @ terms + jnp.diag(precision))[0] @ terms.T
+    hat = invert(terms.T @ terms + jnp.diag(precision)) @ terms.T
+    shapes = changes.terms(time, time[pattern.epochs]) * live[..., None]
+    spare = shapes - jnp.tensordot(terms, jnp.tensordot(hat, shapes, 1), 1)
+    inverse = invert((spare[:, :, None] * shapes[:, None]).sum(0) + unused_places(changes, (shapes**2).sum(0)))
+    least = jnp.sqrt(_least_variance(values, center, live))
     # A gross spike would spoil that fit too, so the first round judges the values themselves.
     residuals = values
     for _ in range(2):
-        departure, scale = departures(residuals, pattern.count), jitter(residuals, live)
-        scale = jnp.maximum(scale, jnp.sqrt(_least_variance(values, center, live)))
+        departure, scale = departures(residuals, pattern.count), jnp.maximum(jitter(residuals, live), least)
         tamed = values - excess(departure, scale)
-        residuals = values - terms @ (hat @ tamed)
-    columns = jnp.concatenate([tamed[:, None], changes.terms(time, time[pattern.epochs])], axis=1)
-    return Cleaned(live[:, 0], columns, center, scale, departure[pattern.count - 1])
+        sizes = (inverse * (spare * tamed[:, None]).sum(0)).sum(1)
+        residuals = values - terms @ (hat @ tamed) - (spare * sizes).sum(1)
+    columns = jnp.concatenate([tamed[:, None], shapes], axis=1)
+    return Cleaned(live[:, 0], columns, center, least, scale, departure[pattern.count - 1])
+
+
+def unused_places(changes: Changes, squares: Array) -> Array:
+    """Return a diagonal that keeps the changes' equations solvable, given their terms' (changes, points) squares."""
+    return jnp.eye(len(squares))[..., None] * ((changes.shape < 0) + 1e-12 * squares + 1e-30)
 
 
 def _products(left: Array, right: Array | None = None) -> Array:
@@ -111,9 +121,11 @@ def _products(left: Array, right: Array | None = None) -> Array:
 
 def _least_variance(values: Array, center: Array, live: Array) -> Array:
     """Noise is never taken as less than the rounding of the readings, or of the arithmetic."""
-    jumps = jnp.abs(jnp.diff(values, axis=0)) * live[1:]
-    resolution = jnp.where(jumps > 0, jumps, jumps.max(0)).min(0)
-    return resolution**2 / 12 + 1e-12 * (values**2).mean(0) + 1e-24 * center**2 + 1e-60
+    bends = jnp.abs(jnp.diff(values, 2, axis=0)) * live[2:]
+    resolution = jnp.where(bends > 1e-9 * bends.max(0), bends, bends.max(0)).min(0)
+    # One step in a flat series makes two such bends, and says nothing about rounding.
+    resolution *= (bends > resolution / 2).sum(0) >= CONFIRMING_READINGS
+    return resolution**2 / 12 + 1e-13 * (values**2).mean(0) + 1e-24 * center**2 + 1e-60
 
 
 @jax.jit
@@ -150,13 +162,11 @@ def _regress_pattern(
     solutions = (inverse @ cross[..., size:]).reshape(settings, size, columns, points)
     moments = cross[..., size:].reshape(solutions.shape)
     left = (squares - _products(moments.swapaxes(0, 1), solutions.swapaxes(0, 1))).transpose(1, 2, 0, 3)
-    unused = jnp.eye(columns - 1)[..., None, None] * (
-        (changes.shape < 0)[:, None] + 1e-10 * squares[:, 1:, 1:].transpose(1, 2, 0, 3) + 1e-30
-    )
+    unused = unused_places(changes, jnp.einsum("kccp->cp", squares[:1, 1:, 1:]))[:, :, None]
     size_covariance, log_size_volume = sweep(left[1:, 1:] + unused)
     sizes = (size_covariance * left[0, 1:]).sum(1)
     free = jnp.maximum(pattern.count - 2 - (changes.shape >= 0).sum(0), 1)
-    least = _least_variance(data.columns[:, 0], data.center, data.live[:, None])
+    least = data.least**2
     variance = jnp.maximum((left[0, 0] - (sizes * left[0, 1:]).sum(0)) / free, least)
     log_scale = jnp.log(jnp.where(data.live[:, None] > 0, filtering.weight, 1)).sum(0)
     likelihood = (log_scale - log_volume / 2)[:, None] - (log_size_volume + free * jnp.log(variance)) / 2

@@ -44,8 +44,9 @@ def departures(values: Array, count: Array) -> Array:
 
 
 def excess(departure: Array, scale: Array) -> Array:
-    """Return the part of each departure to take away, which leaves a spike at the edge of the noise."""
-    return departure - departure.clip(-SPIKE * scale, SPIKE * scale)
+    """Return the part of each departure to take away. One twice as far as the limit is taken away whole."""
+    left = (2 * SPIKE * scale - abs(departure)).clip(0, SPIKE * scale)
+    return departure - departure.clip(-left, left)
 
 
 def spikes_in(residuals: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from jaxnorm.io.layout import Layout
+from jaxnorm.io.quantities import TEMPERATURE, Quantity
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,7 @@ class Findings:
         layout: The input's name, unit and coordinate columns.
         epochs: The whole record.
         drivers: Their names, temperature first.
+        quantities: What each of them measures.
         method: The normalizer's name.
         baseline_until: The last epoch of the baseline; None if the whole record was searched.
         new_since: The first epoch that `monitor` added; None after `analyze`.
@@ -59,6 +61,7 @@ class Findings:
     layout: Layout
     epochs: pd.DatetimeIndex
     drivers: tuple[str, ...]
+    quantities: tuple[Quantity, ...]
     method: str
     baseline_until: pd.Timestamp | None
     new_since: pd.Timestamp | None
@@ -73,3 +76,8 @@ class Findings:
     notes: tuple[str, ...]
     details: Callable[[Sequence[Any]], list[Detail]]
     shared: Detail | None
+
+    @property
+    def thermal(self) -> bool:
+        """Whether the first driver is a temperature."""
+        return bool(self.quantities) and self.quantities[0].kind == TEMPERATURE

@@ -19,6 +19,7 @@ NAMED_CHANGES = 3
 NAMED_POINTS = 8
 UNCHECKED = {
     "no_readings": "lack of readings",
+    "few_readings": "too few readings since the baseline",
     "no_drivers": "lack of drivers",
     "stuck": "a sensor that is stuck at one value",
     "constant": "a series that never moves, as from a dead sensor",
@@ -56,7 +57,7 @@ def understood(findings: Findings) -> list[tuple[str, str]]:
     values = f"in {layout.unit}" if layout.unit else "unit not stated"
     clock = f", at {layout.pass_time} UTC" if layout.pass_time else " (UTC)" if layout.utc else ""
     drivers = ", ".join(findings.drivers)
-    if drivers and not drivers.lower().startswith("temp"):
+    if findings.thermal and not drivers.lower().startswith("temp"):
         drivers = ", ".join([f"{findings.drivers[0]} (temperature)", *findings.drivers[1:]])
     baseline = "none: the whole record was searched for changes"
     if findings.baseline_until is not None:
@@ -234,12 +235,18 @@ def context(findings: Findings) -> dict[str, str]:
     sentences = {
         "Sensitivity": sensitivity(findings),
         "Temperature": _spread(findings, "thermal_coefficient", "The thermal coefficient is", "°C"),
+        "Response": _spread(findings, *_other_driver(findings)) if findings.drivers and not findings.thermal else "",
         "Steady trend": _spread(findings, "velocity", "The steady trend, which raises no alarm, is", "year"),
         "Sensors": sufficiency(findings),
         "Left out": _failures(findings),
         "Units": "" if findings.layout.unit else "The input states no unit, so sizes are in its own units.",
     }
     return {topic: sentence for topic, sentence in sentences.items() if sentence}
+
+
+def _other_driver(findings: Findings) -> tuple[str, str, str]:
+    driver, per = findings.drivers[0], findings.quantities[0].unit
+    return f"coefficient_{driver}", f"The response to {name(driver)} is", name(per or f"unit of {driver}")
 
 
 def known(findings: Findings, column: str) -> pd.Series:

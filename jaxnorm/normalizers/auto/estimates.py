@@ -21,12 +21,12 @@ class Contrasts(NamedTuple):
     parts: Array  # (drivers + 2, directions, directions) the variance from each driver, the season and bends
 
     @classmethod
-    def of(cls, response: Response, design: Design) -> Self:
-        """Work them out from the design at the fitted epochs."""
+    def of(cls, response: Response, design: Design, together: Array = (0,)) -> Self:
+        """Work them out from the design at the fitted epochs, for drivers that rise `together`."""
         terms, series = response.terms, sources(design)
         driver, lag = terms.roles(design)
         slopes, values = terms.slopes(series).mean(0), terms(series)
-        by_lag = (driver == 0) & (lag == np.arange(1 + design.lagged.shape[2])[:, None])
+        by_lag = np.isin(driver, together) & (lag == np.arange(1 + design.lagged.shape[2])[:, None])
         parts = [values * (driver == number) for number in (*range(design.drivers.shape[1]), SEASON)]
         parts.append(values - series[:, terms.source] * slopes)
         effects = [(part - part.mean(0)) @ response.basis for part in parts]

@@ -53,8 +53,10 @@ class Terms(NamedTuple):
         for number, cycle in enumerate(CYCLES if dated else ()):
             resolved = min(HARMONICS, int(1 / (cycle * usual_interval(design.time)) / 3))
             first = drivers * lags + 2 * HARMONICS * number
-            if np.ptp(design.time) * cycle >= CYCLE_SEEN:
-                rows += [(first + wave, 0.0, 1.0, 0.0) for wave in range(2 * resolved)]
+            # Only a cycle that repeats can be told from slow noise. Without drivers, the year is taken on trust.
+            seen = np.ptp(design.time) * cycle / CYCLE_SEEN
+            harmonics = resolved if seen >= 2 else min(resolved, int(seen >= 1 and not drivers))
+            rows += [(first + wave, 0.0, 1.0, 0.0) for wave in range(2 * harmonics)]
         fading = np.flatnonzero(design.unseen[0] > 0.01)
         rows += [(series.shape[1] - (lags - 1) + lag, 0.0, 1.0, 0.0) for lag in fading]
         source, *rest = np.array(rows).reshape(-1, 4).T
