@@ -1,6 +1,5 @@
 """Linear and PCA against independent implementations, and alignment by its rules."""
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,11 +59,17 @@ def test_each_settings_error_and_expected_squares_match_dense_matrices():
     contrasts = np.linalg.pinv(sm.add_constant(regressors))[1:]
     with float64():
         scales = Scales.of(bank, time, regressors)
-        spread = np.asarray(jax.jit(Scales.errors)(scales, regressors, regressors, np.ones((45, 1))).spread)
     exact = np.einsum("ie,kef,if->ik", contrasts, covariances, contrasts)
-    np.testing.assert_allclose(spread[..., 0], exact, rtol=1e-6)
+    np.testing.assert_allclose(scales.complete.spread[..., 0], exact, rtol=1e-6)
     coarsest = np.repeat([1 / 32, -1 / 13], [32, 13]) / np.sqrt(1 / 32 + 1 / 13)
-    np.testing.assert_allclose(scales.expected[-1], covariances @ coarsest @ coarsest, rtol=1e-6)
+    np.testing.assert_allclose(
+        scales.components.expected[-1] @ bank.variances, covariances @ coarsest @ coarsest, rtol=1e-6
+    )
+
+
+def test_duplicated_drivers_get_no_confident_coefficients():
+    x = SCENE.environment.assign(copy=SCENE.environment["temperature"])
+    assert (jn.Linear().fit(SCENE.displacement, x).summary()["thermal_coefficient_se"] > 100).all()
 
 
 def test_a_spike_does_not_bend_pca_but_counts_in_its_score():

@@ -12,7 +12,7 @@ from jaxnorm.core.arrays import Array, Arrays, Block, Design, Fit
 from jaxnorm.core.folds import fold_grams, fold_moments, fold_predictions, leave_out
 from jaxnorm.core.linalg import invert, multiply
 from jaxnorm.core.status import Status
-from jaxnorm.noise.scales import RIDGE, Scales, lone_bank, student_errors
+from jaxnorm.noise.scales import RIDGE, Scales, lone_bank, student_errors, sums_of_squares
 from jaxnorm.normalizers.base import BlockNormalizer, Units
 from jaxnorm.normalizers.estimates import with_interval
 
@@ -38,7 +38,10 @@ class Linear(BlockNormalizer):
         return noise | {"_features": features, "time_scale": time.std()}
 
     def fit_block(self, shared: Arrays, design: Design, block: Block) -> Fit:
-        return _least_squares(shared, block, self.trend)
+        fit, squares = _least_squares(shared["_features"], shared["time_scale"], block, self.trend)
+        by_setting = shared["_scales"].errors(np.asarray(squares), np.asarray(block.mask))
+        errors, degrees = student_errors(by_setting, shared["_log_weights"])
+        return fit._replace(state=fit.state | {"errors": errors, "degrees_of_freedom": degrees})
 
     def predict_block(self, shared: Arrays, state: Arrays, design: Design, block: Block) -> Array:
         coefficients = state["coefficients"]
@@ -57,19 +60,18 @@ class Linear(BlockNormalizer):
 
 
 @partial(jax.jit, static_argnames="trend")
-def _least_squares(shared: Arrays, block: Block, trend: bool) -> Fit:
-    features, y, mask = shared["_features"], block.y, block.mask
+def _least_squares(features: Array, time_scale: Array, block: Block, trend: bool) -> tuple[Fit, Array]:
+    """Return the fit, still without its errors, and the residuals' sums of squares at each scale."""
+    y, mask = block.y, block.mask
     epochs, size = features.shape
     grams = fold_grams(features, mask)
     inverse = invert(leave_out(grams) + RIDGE * epochs * jnp.eye(size)[:, :, None, None])
     solutions = multiply(inverse, leave_out(fold_moments(features, y)))
     coefficients = solutions[:, 0]
-    residuals = (y - features @ coefficients) * mask
-    by_setting = shared["_scales"].errors(features[:, 1:], residuals, mask)
-    errors, degrees = student_errors(by_setting, shared["_log_weights"])
+    squares = sums_of_squares((y - features @ coefficients) * mask, mask)
     # A point that was observed at only one temperature has no slope.
     blind = jnp.diagonal(grams.sum(2)).T[1] - grams.sum(2)[0, 1] ** 2 / mask.sum(0) < 1e-9
     status = jnp.broadcast_to(blind * int(Status.DRIVER_CONSTANT), y.shape[1:])
-    state = {"coefficients": coefficients, "errors": errors, "degrees_of_freedom": degrees, "status": status}
-    velocity = coefficients[-1] / shared["time_scale"] * trend
-    return Fit(state, velocity, y - fold_predictions(features, solutions[:, 1:]))
+    state = {"coefficients": coefficients, "status": status}
+    velocity = coefficients[-1] / time_scale * trend
+    return Fit(state, velocity, y - fold_predictions(features, solutions[:, 1:])), squares

@@ -117,7 +117,8 @@ class Bayesian(BlockNormalizer):
     def fit_block(self, shared: Arrays, design: Design, block: Block) -> Fit:
         mask = np.broadcast_to(block.mask, block.y.shape).copy()
         own = regress(shared["_features"], block.y, mask, shared["_bank"], shared["_scales"])
-        return _pool(shared, own, block._replace(mask=mask), self.trend)
+        arrays = {name: array for name, array in shared.items() if name not in ("_bank", "_scales")}
+        return _pool(arrays, own, block._replace(mask=mask), self.trend)
 
     def predict_block(self, shared: Arrays, state: Arrays, design: Design, block: Block) -> Array:
         return state["level"] + design.drivers @ state["coefficients"][0, : design.drivers.shape[1]]

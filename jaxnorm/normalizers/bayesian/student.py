@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from scipy.special import softmax
 
 from jaxnorm.core.arrays import Array
+from jaxnorm.core.blocks import to_numpy
 from jaxnorm.core.linalg import gram, invert, multiply
 from jaxnorm.noise.bank import Bank
-from jaxnorm.noise.scales import Scales, student_errors
+from jaxnorm.noise.scales import Scales, student_errors, sums_of_squares
 
 DEGREES_OF_FREEDOM = 4
 REWEIGHTINGS = 12
@@ -37,9 +39,23 @@ def student_weights(squares: Array) -> Array:
     return (DEGREES_OF_FREEDOM + 1) / (DEGREES_OF_FREEDOM + squares)
 
 
-@jax.jit
 def regress(features: Array, y: Array, mask: Array, bank: Bank, scales: Scales) -> Evidence:
     """Regress (epochs, points) values on shared (epochs, features) columns, whose first is the level."""
+    estimate, gain, weights, noise, squares = to_numpy(_reweighted(features, y, mask))
+    errors = scales.errors(squares, mask)
+    variance = gain * student_errors(errors, bank.log_weights)[0] ** 2
+    chance = softmax(errors.likelihood + bank.log_weights[:, None], axis=0)
+    # Half the mean squared difference between neighbours is 1 in every setting.
+    correlation = (1 - 1 / bank.variances.sum(0)) @ chance
+    return Evidence(estimate, variance, errors.likelihood, correlation, noise, weights)
+
+
+@jax.jit
+def _reweighted(features: Array, y: Array, mask: Array) -> tuple[Array, ...]:
+    """Return the estimates, their variance over that of least squares, and the weights.
+
+    The noise's standard deviation and the sums of squares, which follow, are those of least squares.
+    """
     count, used = mask.sum(0), (features != 0).any(0).sum()
     free, jitter = jnp.maximum(count - used, 3), JITTER * jnp.eye(features.shape[1])[..., None]
 
@@ -60,10 +76,4 @@ def regress(features: Array, y: Array, mask: Array, bank: Bank, scales: Scales) 
     squares = mask * (y - features @ estimate) ** 2
     slope = (weights * (1 - 2 * weights * squares / scale / (DEGREES_OF_FREEDOM + 1))).sum(0) / count
     gain = (weights**2 * squares).sum(0) / free / slope**2 / first
-
-    errors = scales.errors(features[:, 1:], residuals, mask)
-    variance = gain * student_errors(errors, bank.log_weights)[0] ** 2 * free / (free - 2)
-    chance = jax.nn.softmax(errors.likelihood + bank.log_weights[:, None], axis=0)
-    # Half the mean squared difference between neighbours is 1 in every setting.
-    correlation = (1 - 1 / bank.variances.sum(0)) @ chance
-    return Evidence(estimate, variance, errors.likelihood, correlation, jnp.sqrt(first), weights)
+    return estimate, gain * free / (free - 2), weights, jnp.sqrt(first), sums_of_squares(residuals, mask)
