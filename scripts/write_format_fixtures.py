@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 import jaxnorm as jn
-from jaxnorm.analysis.storage import FORMAT
 from jaxnorm.normalizers.registry import METHODS, as_normalizer
+from jaxnorm.storage import FORMAT
 
 folder = Path(__file__).parents[1] / "tests" / "fixtures" / f"format-{FORMAT}"
 folder.mkdir(parents=True)
@@ -17,7 +17,10 @@ scene = jn.simulate.structure(5, 60, shared_effects=1, noise=0.7).with_step(12, 
 displacement = scene.displacement.round(1)
 environment = scene.environment.loc[displacement.index].round(1)
 displacement.join(environment).to_csv(folder / "record.csv")
-jn.save(jn.analyze(displacement[:40], environment[:40], baseline_until=39).model, folder / "analysis.jaxnorm")
+jn.save(
+    jn.analyze(displacement[:40], environment[:40], baseline_until=displacement.index[39]).model,
+    folder / "analysis.jaxnorm",
+)
 normalized = {}
 for name in METHODS:
     model = as_normalizer(name).fit(displacement[:40], environment[:40])

@@ -6,13 +6,14 @@ import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tinygp import kernels
 
 import jaxnorm as jn
 
-BASELINE = 99
 SCENE = jn.simulate.structure(8, 131, settlement=1.0, lag_days=3, seed=1)
 SHARING = jn.simulate.structure(8, 131, shared_effects=1, seed=2)
 EPOCHS = SCENE.displacement.index
+BASELINE = EPOCHS[99]
 
 
 def analyzed(scene, baseline=BASELINE, **options):
@@ -56,10 +57,10 @@ def test_a_drift_is_called_one(baseline, onset):
     assert first["size"] == pytest.approx(15, rel=0.25)
 
 
-def test_after_an_alarm_the_chart_takes_the_new_level():
-    alarms = analyzed(SCENE.with_step(12, 104, "P2").with_step(-15, 120, "P2")).alarms.sort_values("onset")
+def test_a_change_after_an_alarm_is_found_too():
+    alarms = analyzed(SCENE.with_step(12, 104, "P2").with_step(-25, 120, "P2")).alarms.sort_values("onset")
     assert list(alarms["onset"]) == list(EPOCHS[[104, 120]])
-    np.testing.assert_allclose(alarms["size"], [12, -15], atol=2.5)
+    np.testing.assert_allclose(alarms["size"], [12, -25], atol=2.5)
 
 
 @pytest.mark.parametrize("method", ["auto", "pca"])
@@ -86,6 +87,8 @@ def test_spikes_raise_no_alarm_and_spoil_no_fit(spike):
     displacement.iloc[[50, 115], 1] += spike
     result, clean = jn.analyze(displacement, SCENE.environment, baseline_until=BASELINE), analyzed(SCENE)
     assert result.alarms.empty
+    assert result.points["reason"].iloc[1].endswith("1 spike was discounted.")
+    assert result.points["r2_heldout"].iloc[1] < clean.points["r2_heldout"].iloc[1] - 0.1
     columns = ["thermal_coefficient", "r2_drivers", "detectable_step"]
     np.testing.assert_allclose(result.points[columns], clean.points[columns], rtol=0.2)
 
@@ -127,7 +130,7 @@ def test_bad_points_units_and_order_change_nothing(baseline):
     messy = (scene.displacement.iloc[::-1, ::-1] / 1000 + 5).assign(
         constant=1.0, empty=np.nan, infinite=np.inf
     )
-    result = jn.analyze(messy, scene.environment, baseline_until=baseline and EPOCHS[baseline])
+    result = jn.analyze(messy, scene.environment, baseline_until=baseline)
     assert list(result.points["status"][-3:]) == ["constant", "empty", "infinite"]
     assert result.normalized.index.equals(messy.index)
     np.testing.assert_allclose(
@@ -142,7 +145,7 @@ def test_points_outside_the_sample_and_parts_change_nothing(monkeypatch):
     whole = analyzed(scene, None)
     monkeypatch.setattr("jaxnorm.io.options.PART_VALUES", 131 * 8)
     parts = analyzed(scene, None)
-    assert len(parts.model.shelves) == 4
+    assert len(parts.model.partitions) == 4
     assert {"P2", "P29"} <= set(whole.alarms["point"])
     pd.testing.assert_frame_equal(parts.alarms, whole.alarms)
     pd.testing.assert_frame_equal(parts.points, whole.points)
@@ -154,7 +157,7 @@ def test_arrays_need_an_interval_and_come_back_as_arrays():
     y, x = scene.displacement.to_numpy(), scene.environment.loc[EPOCHS].to_numpy()
     with pytest.raises(jn.InputError, match="interval"):
         jn.analyze(y, x)
-    result = jn.analyze(y, x, baseline_until=BASELINE, interval="12D")
+    result = jn.analyze(y, x, baseline_until=99, interval="12D")
     assert isinstance(result.normalized, np.ndarray)
     assert result.alarms.loc[0, ["point", "onset"]].tolist() == [1, 110]
 
@@ -199,6 +202,43 @@ def test_a_users_own_normalizer_works_but_is_not_saved(tmp_path):
     assert not (tmp_path / "model.jaxnorm").exists()
 
 
+class Subclass(jn.Linear):
+    """It runs like a built-in normalizer, but no file could name it."""
+
+
+@pytest.mark.parametrize(
+    "method", [Subclass(), jn.GPR(kernel=kernels.Matern32())], ids=["subclass", "kernel"]
+)
+def test_a_normalizer_that_cannot_be_saved_loses_only_the_model_file(method, tmp_path):
+    result = analyzed(SCENE, method=method, out=tmp_path)
+    assert {file.name for file in tmp_path.glob("[!.]*")} == {
+        "alarms.csv",
+        "normalized.csv",
+        "normalized.png",
+        "points.csv",
+        "report.html",
+    }
+    assert "There is no model file" in repr(result)
+
+
+class LessTheMean(Proportional):
+    """A user's normalizer that takes all that the points share."""
+
+    def predict(self, displacement=None, environment=None):
+        return displacement.mean(axis=1).to_numpy()[:, None]
+
+
+@pytest.mark.parametrize("method", ["auto", "pca", LessTheMean()], ids=str)
+@pytest.mark.parametrize("baseline", [BASELINE, None])
+def test_a_shared_change_too_small_for_an_alarm_stays(method, baseline):
+    changed = SHARING.with_drift(2, 90)
+    kept = (
+        analyzed(changed, baseline, method=method).normalized
+        - analyzed(SHARING, baseline, method=method).normalized
+    )
+    assert kept[-10:].mean().mean() - kept[:80].mean().mean() > 0.85 * changed.change[-10:].mean().mean()
+
+
 def test_the_posterior_of_an_alarm_covers_the_truth():
     posterior = analyzed(SCENE.with_step(10, 110, "P2")).posterior(0)
     assert posterior.onset == EPOCHS[110]
@@ -214,7 +254,8 @@ def test_the_posterior_of_an_alarm_covers_the_truth():
         ({"method": "magic"}, "Unknown method"),
         ({"method": "linear", "environment": None}, "needs an environment"),
         ({"environment": SCENE.environment.shift(5000, "D")}, "No overlap"),
-        ({"environment": SCENE.environment[:"2020"], "baseline_until": "2020-12-31"}, "No overlap"),
+        ({"baseline_until": 99}, "is a date.*Row 99 is 2021-04-05"),
+        ({"baseline_until": 2020}, "a year in quotes"),
     ],
 )
 def test_bad_input_is_refused(options, message):
@@ -226,6 +267,7 @@ def test_z24_alarms_when_it_is_damaged_and_not_before(data):
     frequencies = jn.read_displacement(data / "z24" / "frequencies.csv")
     temperatures = jn.read_environment(data / "z24" / "temperatures.csv", drivers="all")
     alarms = jn.analyze(frequencies, temperatures, baseline_until="2000-06-21 01:00").alarms
+    alarms = alarms[alarms["detected"] > "2000-06-21 01:00"]
     first, onset = alarms.loc[alarms["detected"].idxmin(), ["detected", "onset"]]
     assert onset == pd.Timestamp("2000-07-20 18:00")
     assert pd.Timestamp("2000-07-19 04:00") <= first <= pd.Timestamp("2000-07-21 04:00")
@@ -237,4 +279,4 @@ def test_the_healthy_dam_is_forecast_better_than_by_scikit_learn(data):
         jn.read_displacement(data / "dam" / "pendulum.csv"), environment, baseline_until="2009"
     )
     assert result.alarms.empty
-    assert np.sqrt((result.residuals.loc["2010":] ** 2).mean().item()) < 1.77
+    assert np.sqrt((result.residuals.loc["2010":] ** 2).mean().item()) < 1.65

@@ -27,7 +27,7 @@ def test_a_cluster_that_loses_a_worker_writes_the_same_files(tmp_path, monkeypat
         "--out",
     ]
     assert main([*command, "local"]) == 0
-    assert len(jn.load("local/model.jaxnorm").shelves) > 4
+    assert len(jn.load("local/model.jaxnorm").partitions) > 4
 
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with distributed.LocalCluster(n_workers=2, **settings) as cluster:

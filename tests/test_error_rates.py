@@ -24,9 +24,6 @@ NOISES = {
     "patchy flicker": {"flicker_noise": 1.5, "irregular": 0.3, "winter_gaps": True},
 }
 CASES = [("12D", "white"), ("12D", "slow"), ("12D", "flicker"), ("2D", "white"), ("2D", "slow")]
-TOO_SMALL = pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="q-values are too small where slow noise is sampled densely"
-)
 
 
 def simulated(interval, noise):
@@ -73,7 +70,7 @@ def test_intervals_hold_the_truth_about_95_times_in_100(interval, noise, name):
 
 @pytest.mark.parametrize(
     ("interval", "noise"),
-    [("12D", "white"), ("12D", "slow"), ("2D", "white"), pytest.param("2D", "slow", marks=TOO_SMALL)],
+    [("12D", "white"), ("12D", "slow"), ("2D", "white"), ("2D", "slow")],
 )
 def test_at_most_a_tenth_of_the_points_with_q_below_a_tenth_are_healthy(interval, noise):
     scene = simulated(interval, noise)

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxnorm.analysis.effects import Factors, distinct
 from jaxnorm.analysis.surroundings import Surroundings
-from jaxnorm.core.blocks import take_points
+from jaxnorm.core.status import Status
 from jaxnorm.detection.detector import BayesFactorDetector
 from jaxnorm.detection.limits import Limits
 from jaxnorm.detection.search import Explanation, Readings
@@ -51,55 +51,69 @@ class Baseline:
     def learn(cls, around: Surroundings, sample: np.ndarray, most: int) -> "Baseline":
         """Learn the response, then the shared effects, then the noise, and last the limits."""
         rows, design = around.rows, around.fitted_design
-        values, status = around.usable(sample)
-        values[around.timeline.fitted :] = np.nan
-        heard, keys = distinct(
-            np.where((status == 0) & (np.isfinite(values).sum(0) >= FEWEST_READINGS), values[rows], np.nan)
-        )
-        if not len(heard):
-            raise InputError(
-                f"No point can be fitted. Each needs {FEWEST_READINGS} values with drivers in the baseline, not all the same."
-            )
-        heard, keys = heard[:most], keys[:most]
-        values = values.take(heard, 1)
-        period, together = around.period(values), np.zeros(len(heard), int)
-
-        # Only gross changes can be told from the noise before that is known.
-        gross = BayesFactorDetector(Limits(margin=1.0), REFERENCE_RATE, stricter=GROSS)
-        whole_bank, some = Bank.of(design.time), np.arange(min(len(heard), PRIOR_POINTS))
-        response = first_response(design, True, values[np.ix_(rows, some)], whole_bank)
+        heard, keys, values = _heard(around, sample, most)
+        some, whole_bank = values[:, :PRIOR_POINTS], Bank.of(design.time)
+        response = first_response(design, True, some[rows], whole_bank)
         for _ in range(2):
-            readings = Readings(whole_bank, response.regressors(around.design), values, together).take(some)
-            fit = gross.in_hindsight(readings, take_points(period, some))[0]
-            residuals = readings.residuals(fit)
-            healthy = readings.values - fit.total(around.time) - bursts_in(residuals)
-            relevance = Relevance.given(design, True, healthy[rows], whole_bank.memories, fit.posterior)
-            response, whole_bank = relevance.response(), _pooled(readings, fit)
+            relevance, whole_bank = _relevance(around, response, whole_bank, some)
+            response = relevance.response()
 
-        readings = Readings(whole_bank, response.regressors(around.design), values, together)
-        fit = gross.in_hindsight(readings, period)[0]
-        residuals = readings.residuals(fit)
+        fit, residuals = _gross_fit(around, response, whole_bank, values)
         factors = Factors.learn(keys, residuals[rows], response(design))
+        if factors.loadings.size:
+            # The shared effects hide weak terms of the response.
+            own = some - factors.common(residuals, rows)[:, :PRIOR_POINTS]
+            relevance = _relevance(around, response, Bank.of(design.time), own)[0]
+            response = relevance.response()
+            fit, residuals = _gross_fit(around, response, whole_bank, values)
+            factors = Factors.learn(keys, residuals[rows], response(design))
 
         regressors = response.regressors(around.design, factors.scores(residuals, rows).of_others)
         readings = Readings(Bank.of(design.time), regressors, values, factors.groups)
-        readings = replace(readings, bank=readings.bank.refined(readings.fit(fit.changes).posterior.likelihood))
+        readings = replace(
+            readings, bank=readings.bank.refined(readings.fit(fit.changes).posterior.likelihood)
+        )
         readings = replace(readings, bank=_pooled(readings, readings.fit(fit.changes)))
+
         cut = rows[round(len(rows) * (1 - BACKTEST_SHARE))]
         limits = Limits.learn(readings, fit, cut, healthy=not around.timeline.searched)
-        fit = BayesFactorDetector(limits, REFERENCE_RATE).in_hindsight(readings, period)[0]
-        folds = relevance.folds(season=True), relevance.folds(season=False)
-        return cls(
-            heard,
-            response,
-            *folds,
-            whole_bank,
-            factors,
-            _pooled(readings, fit),
-            fit.changes,
-            fit.sizes.size,
-            limits,
+        fit = BayesFactorDetector(limits, REFERENCE_RATE).in_hindsight(readings, around.period(values))[0]
+        folds, bank = (relevance.folds(season=True), relevance.folds(season=False)), _pooled(readings, fit)
+        return cls(heard, response, *folds, whole_bank, factors, bank, fit.changes, fit.sizes.size, limits)
+
+
+def _heard(around: Surroundings, sample: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the positions, the keys and the fitted values of the sampled points that can be learned from."""
+    values, status = around.usable(sample)
+    values[around.timeline.fitted :] = np.nan
+    able = (status == Status.OK) & (np.isfinite(values).sum(0) >= FEWEST_READINGS)
+    heard, keys = distinct(np.where(able, values[around.rows], np.nan))
+    if not len(heard):
+        raise InputError(
+            f"No point can be fitted. Each needs {FEWEST_READINGS} values with drivers in the baseline, "
+            "not all the same."
         )
+    return heard[:most], keys[:most], values.take(heard[:most], 1)
+
+
+def _gross_fit(
+    around: Surroundings, response: Response, bank: Bank, values: np.ndarray
+) -> tuple[Explanation, np.ndarray]:
+    """Fit without shared effects, and return the residuals too. Only gross changes are sure this early."""
+    readings = Readings(bank, response.regressors(around.design), values, np.zeros(values.shape[1], int))
+    detector = BayesFactorDetector(Limits(margin=1.0), REFERENCE_RATE, stricter=GROSS)
+    fit = detector.in_hindsight(readings, around.period(values))[0]
+    return fit, readings.residuals(fit)
+
+
+def _relevance(
+    around: Surroundings, response: Response, bank: Bank, values: np.ndarray
+) -> tuple[Relevance, Bank]:
+    """Prepare to learn a better response from a fit with this one, and pool that fit's noise."""
+    fit, residuals = _gross_fit(around, response, bank, values)
+    healthy, posterior = values - fit.total(around.time) - bursts_in(residuals), fit.posterior
+    relevance = Relevance.given(around.fitted_design, True, healthy[around.rows], bank.memories, posterior)
+    return relevance, bank.pooled(posterior.likelihood, posterior.own_variance, np.isfinite(values).sum(0))
 
 
 def _pooled(readings: Readings, fit: Explanation) -> Bank:

@@ -61,10 +61,9 @@ class Factors(NamedTuple):
         if not loadings.shape[1]:
             return factors._replace(noise=spread)
         # The levels of the effects and of the noise have other sizes than their differences.
-        scores = factors.scores(residuals, np.arange(len(residuals)))
-        common = np.einsum("pek,pk->ep", scores.of_others[factors.groups], factors.loadings / factors.sizes)
-        loadings = factors.loadings * scores.of_all.std(0) / factors.sizes
-        return cls(keys, np.nanstd(residuals - common, 0) + 1e-3 * spread, loadings)
+        every = np.arange(len(residuals))
+        loadings = factors.loadings * factors.scores(residuals, every).of_all.std(0) / factors.sizes
+        return cls(keys, np.nanstd(residuals - factors.common(residuals, every), 0) + 1e-3 * spread, loadings)
 
     @property
     def groups(self) -> np.ndarray:
@@ -86,6 +85,13 @@ class Factors(NamedTuple):
         """The typical point's scatter over its own noise."""
         return float(np.median(self.scatter / self.noise))
 
+    def common(self, residuals: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+        """Return the part of each sampled point's residuals that the other groups predict."""
+        scores, common = self.scores(residuals, fitted).of_others / self.sizes, np.zeros(residuals.shape)
+        for group, own in enumerate(scores):
+            common[:, self.groups == group] = own @ self.loadings[self.groups == group].T
+        return common
+
     def of_unmoved(self, sizes: np.ndarray, errors: np.ndarray) -> np.ndarray:
         """Correct one change's size at each point for what the effects did by chance while it was measured.
 
@@ -99,7 +105,8 @@ class Factors(NamedTuple):
             unmoved = expit((np.log(wide) - left**2 * (1 - 1 / wide)) / 2)
             gram = loadings.T @ (loadings * unmoved[:, None]) + np.eye(len(chance))
             chance = np.linalg.solve(gram, loadings.T @ (unmoved * y)).clip(-SPIKE, SPIKE)
-        return sizes - unit * (loadings @ chance)
+        # Where nearly all points moved, none can show it.
+        return sizes - unit * (loadings @ chance) * (SHARED_FROM_POINTS * unmoved.mean() >= 1)
 
     def group_of(self, fitted: np.ndarray) -> np.ndarray:
         """Find the group of any points, so that none is predicted from itself or from a copy of itself."""
@@ -123,7 +130,7 @@ class Factors(NamedTuple):
 
 
 def distinct(fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the positions and the keys of the points that vary and are no copies, in the order of the keys."""
+    """Return the positions and the keys of the points that vary and are no copies, lowest key first."""
     keys = sampling_keys(fitted, 0)
     order = np.argsort(keys, kind="stable")[: np.isfinite(keys).sum()]
     order = order[np.diff(keys[order], prepend=-1) > SAME_KEY]

@@ -1,4 +1,4 @@
-"""Readings that a failed sensor gave: stuck at one value, or far from anything that the other drivers allow."""
+"""Readings from a failed sensor: stuck at one value, or far from what the other drivers allow."""
 
 from typing import Literal, NamedTuple
 
@@ -17,7 +17,7 @@ class Fault(NamedTuple):
     cause: Literal["stuck", "implausible"]
     first: pd.Timestamp
     last: pd.Timestamp
-    count: int
+    readings: int
 
 
 def stuck(values: np.ndarray, fitted: int) -> np.ndarray:
@@ -39,7 +39,9 @@ def stuck(values: np.ndarray, fitted: int) -> np.ndarray:
     return marks
 
 
-def without_faults(environment: pd.DataFrame, fitted_until: pd.Timestamp, temperatures: np.ndarray) -> tuple[pd.DataFrame, list[Fault]]:
+def without_faults(
+    environment: pd.DataFrame, fitted_until: pd.Timestamp, temperatures: np.ndarray
+) -> tuple[pd.DataFrame, list[Fault]]:
     """Return the drivers with gaps in place of faulty readings, and what was left out."""
     values, times = environment.to_numpy(float, copy=True), environment.index
     fitted, faults = int(times.searchsorted(fitted_until, "right")), []
@@ -51,7 +53,9 @@ def without_faults(environment: pd.DataFrame, fitted_until: pd.Timestamp, temper
                 faults.append(Fault(str(name), cause, times[own][0], times[own][-1], int(own.sum())))
 
     leave_out(stuck(values, fitted), "stuck")
-    leave_out(_implausible(values, np.asarray((times - times[0]) / YEAR), fitted, temperatures), "implausible")
+    leave_out(
+        _implausible(values, np.asarray((times - times[0]) / YEAR), fitted, temperatures), "implausible"
+    )
     return pd.DataFrame(values, times, environment.columns), faults
 
 
@@ -84,7 +88,9 @@ def _implausible(values: np.ndarray, time: np.ndarray, fitted: int, temperatures
     suspect = np.nan_to_num(np.abs(alone)).argmax(1)
     for column, own in enumerate(alone.T):
         beside = misses(np.column_stack([season, np.delete(scaled, column, 1)]), scaled[:, column])
-        far = (np.abs(own) > FAR * usual(own)) | ((np.abs(beside) > FAR * usual(beside)) & (suspect == column))
+        far = (np.abs(own) > FAR * usual(own)) | (
+            (np.abs(beside) > FAR * usual(beside)) & (suspect == column)
+        )
         rows = np.flatnonzero(np.isfinite(own))
         jump = np.abs(np.diff(own[rows], prepend=np.inf))
         edges = np.diff(far[rows], prepend=~far[rows[0]])
@@ -98,6 +104,8 @@ def _implausible(values: np.ndarray, time: np.ndarray, fitted: int, temperatures
 def _sustained(anomaly: np.ndarray, time: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Mark the stretches in which the anomaly's monthly mean is far off, for as long as it is clearly off."""
     mean = running_mean(time, anomaly[:, None], np.full(len(time), SEASON_MEMORY / 2))[:, 0]
-    distance = np.abs(mean) / max(np.sqrt(np.nanmean(mean[known] ** 2)), np.nanstd(anomaly[known]) / SPIKE, 1e-9)
+    distance = np.abs(mean) / max(
+        np.sqrt(np.nanmean(mean[known] ** 2)), np.nanstd(anomaly[known]) / SPIKE, 1e-9
+    )
     stretch = np.cumsum(np.diff(distance > SPIKE / 2, prepend=False))
     return np.isin(stretch, stretch[distance > FAR]) & np.isfinite(anomaly)

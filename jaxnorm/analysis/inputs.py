@@ -42,16 +42,11 @@ def last_healthy(until: Any, displacement: Any, source: io.Source) -> pd.Timesta
     if until is None:
         return None
     if isinstance(until, Integral) and has_dates(displacement):
-        if (
-            int(until) < len(source.epochs)
-            or not source.epochs[0].year <= int(until) <= source.epochs[-1].year
-        ):
-            row = f" Row {until} is {source.epochs[until]}." if 0 <= int(until) < len(source.epochs) else ""
-            raise InputError(
-                f'These epochs have dates, so baseline_until is a date, such as "{source.epochs[-1]:%Y-%m-%d}", '
-                f"and not the number {until}.{row}"
-            )
-        until = str(until)
+        row = f" Row {until} is {source.epochs[until]}." if 0 <= int(until) < len(source.epochs) else ""
+        raise InputError(
+            "These epochs have dates, so baseline_until is a date or a year in quotes, such as "
+            f'"{source.epochs[-1]:%Y-%m-%d}" or "{source.epochs[-1].year}", not the number {until}.{row}'
+        )
     if isinstance(until, Integral):
         if not 0 <= int(until) < len(source.epochs):
             raise InputError(f"baseline_until={until} is no row of {len(source.epochs)} epochs.")
@@ -128,5 +123,9 @@ def quantities(environment: Any, weather: Record | None) -> tuple[io.Quantity, .
     """Say what each driver measures."""
     if weather is None:
         return ()
-    frame = environment if isinstance(environment, pd.DataFrame | pd.Series) else pd.DataFrame(columns=weather.columns)
+    frame = (
+        environment
+        if isinstance(environment, pd.DataFrame | pd.Series)
+        else pd.DataFrame(columns=weather.columns)
+    )
     return tuple(io.quantities_of(frame).values())

@@ -67,11 +67,15 @@ class Instalment:
             known.get_indexer(model.sample.columns.astype(str))
         ]
         cut = len(old) - 1 if model.layout.unfinished else -1
-        sample = np.vstack([_finished(model.sample.to_numpy(), sampled.T, seen, cut), sampled[:, len(seen) :].T])
+        sample = np.vstack(
+            [_finished(model.sample.to_numpy(), sampled.T, seen, cut), sampled[:, len(seen) :].T]
+        )
         unfinished = source.layout.unfinished if source.epochs[-1] >= old[-1] else model.layout.unfinished
         starts = np.cumsum([0, *map(len, names[:-1])]).tolist()
         parts = list(zip(model.partitions, starts, strict=True))
-        return cls(name, path, shape, seen, source.epochs, parts, sample, int((~given).sum()), cut, unfinished)
+        return cls(
+            name, path, shape, seen, source.epochs, parts, sample, int((~given).sum()), cut, unfinished
+        )
 
     @property
     def new_epochs(self) -> pd.DatetimeIndex:

@@ -214,7 +214,7 @@ class Judge:
         return normalized, left - self._fitted_mean(left, period) + changes * period.searched
 
     def _estimates(self, detection: Detection, own_thermometers: bool) -> dict[str, Any]:
-        """Describe the points' responses. What a shared effect did by chance is an error that they all make."""
+        """Describe the responses. What a shared effect did by chance is an error that they all make."""
         posterior, shared = detection.fit.posterior, self.shared.detection
         # A point with its own thermometer follows that one, so its coefficient is for all warming alike.
         together = np.flatnonzero(self.around.timeline.temperatures) if own_thermometers else [0]
@@ -222,7 +222,10 @@ class Judge:
         summary, effects = contrasts.summarize(posterior), self.baseline.factors.loadings.shape[1]
         if shared is not None and effects:
             loadings = posterior.mean[2 + self.baseline.response.basis.shape[1] :][:effects]
-            common = contrasts.variances(shared.fit.posterior)[:, 1:] @ (self.baseline.factors.exposure * loadings) ** 2
+            common = (
+                contrasts.variances(shared.fit.posterior)[:, 1:]
+                @ (self.baseline.factors.exposure * loadings) ** 2
+            )
             summary["errors"] = np.sqrt(summary["errors"] ** 2 + common)
         return estimates.columns(summary, 1.0, self.around.units) | {
             "components": np.full(posterior.mean.shape[1], effects)

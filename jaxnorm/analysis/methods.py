@@ -70,9 +70,8 @@ class CustomMethod:
         """Run the fitted `model` over the whole record, and see whether it keeps a step at every point."""
         values = np.asarray(model.normalize(displacement, environment), float)
         if values.shape != displacement.shape:
-            raise InputError(
-                f"{type(model).__name__}.normalize returned the shape {values.shape}, not {displacement.shape}."
-            )
+            name = type(model).__name__
+            raise InputError(f"{name}.normalize returned the shape {values.shape}, not {displacement.shape}.")
         step = np.outer(np.arange(len(values)) >= len(values) // 2, displacement.std().fillna(0))
         kept = np.asarray(model.normalize(displacement + step, environment), float) - values
         swallows = bool((np.abs(kept - step) > 1e-6 * step.max()).any())

@@ -129,7 +129,7 @@ class Model:
         return self.normalizer.predict(displacement, environment)
 
     def normalize(self, displacement: Any, environment: Any = None) -> Any:
-        """Return `displacement` minus `predict`. Only `monitor` tells a shared change from the environment."""
+        """Return `displacement` minus `predict`. Only `monitor` keeps a change at all points."""
         return self.normalizer.normalize(displacement, environment)
 
     def summary(self) -> pd.DataFrame:

@@ -19,12 +19,12 @@ def driver_warnings(around: Surroundings) -> Iterator[str]:
     for fault in timeline.faults:
         yield (
             f"Sensor fault: {fault.driver} {CAUSES[fault.cause]} {_span(fault.first, fault.last)} "
-            f"({fault.count:,} of its readings), and counts as missing there."
+            f"({fault.readings:,} of its readings), and counts as missing there."
         )
     if len(unfitted := np.flatnonzero(missing[: timeline.fitted].any(1))):
         yield (
-            f"{len(unfitted):,} of the {timeline.fitted:,} epochs to fit, {_span(*epochs[unfitted[[0, -1]]])}, "
-            "lack a driver and were left out."
+            f"{len(unfitted):,} of the {timeline.fitted:,} epochs to fit lack a driver and were left out, "
+            f"{_span(*epochs[unfitted[[0, -1]]])}."
         )
     for number, name in enumerate(timeline.drivers):
         if len(rows := timeline.fitted + np.flatnonzero(missing[timeline.fitted :, number])):

@@ -95,7 +95,7 @@ class Result:
         return change_posterior(
             series,
             around=row["onset"],
-            kind="step" if row["kind"] in ("step", "excursion") else "drift",
+            kind=row["kind"].replace("excursion", "step"),
             seed=seed,
         )
 

@@ -62,7 +62,7 @@ def analyze(
             `jaxnorm.io.open_displacement` has opened.
         environment: Times x drivers, temperature first. It may have its own, denser clock.
         method: A built-in normalizer's name, or any `Normalizer`.
-        baseline_until: The last healthy date, or row where there are no dates. None searches the whole record.
+        baseline_until: The last healthy date (a row, without dates). None searches the whole record.
         false_alarm_rate: The chance that one healthy point raises an alarm in a year.
         interval: The time between rows that have no dates, such as "12D".
         all_correlations: Compute MIC and Kendall's tau on large records too.
@@ -200,7 +200,9 @@ def monitor(
             model = replace(model, fitted_method=CustomMethod.of(custom.model, record, timeline.environment))
         notes = []
         if first_new:
-            layout = replace(model.layout, source=source.layout.source, notes=(), unfinished=instalment.unfinished)
+            layout = replace(
+                model.layout, source=source.layout.source, notes=(), unfinished=instalment.unfinished
+            )
             model = replace(model, layout=layout)
             notes = [*source.layout.notes, *_notes(environment), *instalment.notes()]
         given = displacement if first_new else None

@@ -96,7 +96,9 @@ def _to_mapping(model: Model) -> dict[str, Any]:
         else None,
         "timeline": {
             name: getattr(timeline, name)
-            for name in ("epochs", "fitted", "searched", "environment", "lags", "unused")} | {"quantities": [tuple(quantity) for quantity in timeline.quantities]},
+            for name in ("epochs", "fitted", "searched", "environment", "lags", "unused")
+        }
+        | {"quantities": [tuple(quantity) for quantity in timeline.quantities]},
         "baseline": {
             "heard": baseline.heard,
             **{

@@ -22,6 +22,7 @@ from jaxnorm.analysis.saving import InScratch
 from jaxnorm.correlation import coefficients
 from jaxnorm.detection.limits import hazard
 from jaxnorm.io.layout import hash_ids
+from jaxnorm.normalizers.chain import States
 from jaxnorm.report.content import Findings
 
 # Rows of the points table that the report gets to see.
@@ -45,7 +46,7 @@ class Reader:
             correlations = coefficients(
                 timeline.conditions.drivers[fitted, 0], chunk.values[fitted], self.measures
             )
-        states = ()
+        states: States = ()
         if isinstance(method, BuiltInMethod):
             states = method.fit(self.judge.healthy(chunk.values), self.sample.get_indexer(chunk.points))
         return Points(chunk.points, chunk.attributes, chunk.values, states, correlations)
@@ -182,7 +183,7 @@ def _strongest(alarmed: list[pd.DataFrame], alarms: pd.DataFrame) -> pd.DataFram
 
 
 def _doubtful(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    """Keep the first few points that are unconfirmed, and the first few that were not checked for each cause."""
+    """Keep the first few points that are unconfirmed, and that were not checked for each cause."""
     table = _joined(tables)
     table = table[(table["state"] == "unconfirmed") | (table["not_checked_for"] != "")]
     return table.groupby(["state", "not_checked_for"], observed=True).head(SHOWN_DOUBTFUL)

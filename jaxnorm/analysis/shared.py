@@ -15,7 +15,14 @@ from jaxnorm.detection.search import Explanation, Readings
 from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes
 from jaxnorm.noise.patterns import Regressors
-from jaxnorm.settings import CONFIRMING_READINGS, FAR, FEWEST_READINGS, GROSS, LEVEL_READINGS, SHARED_FROM_POINTS
+from jaxnorm.settings import (
+    CONFIRMING_READINGS,
+    FAR,
+    FEWEST_READINGS,
+    GROSS,
+    LEVEL_READINGS,
+    SHARED_FROM_POINTS,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +69,9 @@ class Shared:
             crowds, alone = _crowds(changes)
             if (sizes * (changes.shape >= 0)).any():
                 kept = np.abs(found.changes.onset - crowds.onset.T).min(1, initial=len(own)) > LEVEL_READINGS
-                common = Changes(*(np.vstack([mine[kept], more]) for mine, more in zip(found.changes, crowds, strict=True)))
+                common = Changes(
+                    *(np.vstack([mine[kept], more]) for mine, more in zip(found.changes, crowds, strict=True))
+                )
                 certain = np.append(certain[kept], np.ones(len(crowds.shape)))
                 effects = points.without(changes.total(around.time, sizes * alone), common, certain)
         return cls(*effects, points.sized(found), median, detection)
@@ -85,7 +94,10 @@ class _Sample:
 
     def median(self, residuals: np.ndarray) -> np.ndarray:
         """Return the median over the points, each in units of its own scatter, times the typical scatter."""
-        enough, median = np.isfinite(residuals).sum(1) >= SHARED_FROM_POINTS - 1, np.full(len(residuals), np.nan)
+        enough, median = (
+            np.isfinite(residuals).sum(1) >= SHARED_FROM_POINTS - 1,
+            np.full(len(residuals), np.nan),
+        )
         median[enough] = np.nanmedian(residuals[enough] / self._scatter, axis=1) * np.median(self._scatter)
         return median
 
@@ -98,15 +110,27 @@ class _Sample:
         time, terms, precision = self._regressors
         responses = terms[0, :, 2:] @ fit.posterior.mean[2 : len(precision)] / self._scatter
         typical = responses[:, np.argsort(responses[self.around.rows].std(0))[len(self._scatter) // 2]]
-        series = np.column_stack([median / np.median(self._scatter), scores.of_all / self.baseline.factors.exposure]) + typical[:, None]
+        series = (
+            np.column_stack(
+                [median / np.median(self._scatter), scores.of_all / self.baseline.factors.exposure]
+            )
+            + typical[:, None]
+        )
         series[np.isnan(median)] = np.nan
         count, bank = series.shape[1], Bank.of(self.around.fitted_design.time)
-        regressors = Regressors(time, terms, precision / np.where(np.arange(len(precision)) < 2, 1, len(self._scatter)))
+        regressors = Regressors(
+            time, terms, precision / np.where(np.arange(len(precision)) < 2, 1, len(self._scatter))
+        )
         detector = BayesFactorDetector(self.baseline.limits._replace(reversion=0.0), self.rate, tests=count)
-        readings, missing = Readings(bank, regressors, series, np.zeros(count, int)), MissingVariance.of(self.baseline, self.around)
+        readings, missing = (
+            Readings(bank, regressors, series, np.zeros(count, int)),
+            MissingVariance.of(self.baseline, self.around),
+        )
         return detector(readings, self.around.period(series), missing)
 
-    def without(self, own: np.ndarray, changes: Changes, certain: np.ndarray) -> tuple[Scores, Scores, np.ndarray]:
+    def without(
+        self, own: np.ndarray, changes: Changes, certain: np.ndarray
+    ) -> tuple[Scores, Scores, np.ndarray]:
         """Return the scores without the certain part of the shared changes, and without all of them."""
 
         def scores(changed: np.ndarray) -> Scores:
@@ -123,11 +147,13 @@ class _Sample:
         regressors = baseline.response.regressors(around.design, scores.of_others)
         readings = Readings(baseline.bank, regressors, self.values, baseline.factors.groups)
         detector = BayesFactorDetector(baseline.limits, self.rate)
-        found = detector(readings, around.period(self.values), MissingVariance.of(baseline, around, scores)).found
+        found = detector(
+            readings, around.period(self.values), MissingVariance.of(baseline, around, scores)
+        ).found
         return found.changes, found.size
 
     def sized(self, found: Found) -> Found:
-        """Give each shared change its median size at the points that have at least half as much as the most."""
+        """Give each shared change its median size at the points with at least half as much as the most."""
         if not len(found.size):
             return found
         sizes = self._sizes(0.0, found.changes)

@@ -26,7 +26,10 @@ CAUSES = [
     *(status.name.lower() for status in Status if status),
     "no_later_epochs",
     "no_drivers",
-    "stuck", "no_readings", "few_readings"]
+    "stuck",
+    "no_readings",
+    "few_readings",
+]
 
 
 class Coverage(NamedTuple):
@@ -66,7 +69,8 @@ class Coverage(NamedTuple):
             "no_readings": overdue(given),
             "no_drivers": overdue(until) & (blind[given] | (sound == given)),
             "stuck": overdue(until),
-            "few_readings": (later < CONFIRMING_READINGS) & (time[until] - time[start] > (later + CONFIRMING_READINGS) * interval),
+            "few_readings": (later < CONFIRMING_READINGS)
+            & (time[until] - time[start] > (later + CONFIRMING_READINGS) * interval),
         }
         codes = np.select([status > 0, *checks.values()], [status, *map(CAUSES.index, checks)])
         cause = pd.Categorical.from_codes(codes, CAUSES)

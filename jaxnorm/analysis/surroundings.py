@@ -84,7 +84,7 @@ class Surroundings:
         return blind
 
     def substitute_errors(self, response: Response) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Return each set of epochs with substitutes, and the mean squared error that they give `response`."""
+        """Return each set of epochs with substitutes, and the squared error that those give `response`."""
         substitutes, true = self._substituted[1], response(self.fitted_design)
         errors = [response(self.standardized(own.rehearsal)) - true for own in substitutes]
         return [

@@ -43,7 +43,11 @@ class Timeline:
 
     @classmethod
     def of(
-        cls, epochs: pd.DatetimeIndex, weather: Record | None, baseline_until: pd.Timestamp | None, quantities: tuple[Quantity, ...]
+        cls,
+        epochs: pd.DatetimeIndex,
+        weather: Record | None,
+        baseline_until: pd.Timestamp | None,
+        quantities: tuple[Quantity, ...],
     ) -> "Timeline":
         """Divide a record for its first analysis."""
         fitted = len(epochs) if baseline_until is None else int(epochs.searchsorted(baseline_until, "right"))
@@ -88,8 +92,8 @@ class Timeline:
         if environment is not None and len(epochs):
             if weather is None and not timeline.conditions.known[len(self.epochs) :].any():
                 raise InputError(
-                    f"No overlap in time: the new epochs ({epochs[0]:%Y-%m-%d} to {epochs[-1]:%Y-%m-%d}) have "
-                    f"no drivers ({', '.join(self.drivers)}). Give an environment that covers them."
+                    f"No overlap in time: the epochs from {epochs[0]:%Y-%m-%d} on have no drivers "
+                    f"({', '.join(self.drivers)}). Give an environment that covers them."
                 )
             timeline._check_units(len(self.epochs))
         return timeline
@@ -157,8 +161,8 @@ class Timeline:
             WIDEST_SEASONS, 6 * np.nanstd(before)
         ):
             raise InputError(
-                f"{self.drivers[0]} is typically {np.median(after):.4g} from {self.epochs[first]:%Y-%m-%d} on, but "
-                f"{np.nanmedian(before):.4g} in the baseline. Give both in the same unit."
+                f"{self.drivers[0]} is typically {np.median(after):.4g} from {self.epochs[first]:%Y-%m-%d} "
+                f"on, but {np.nanmedian(before):.4g} in the baseline. Give both in the same unit."
             )
 
 

@@ -44,7 +44,9 @@ class Found(NamedTuple):
     @classmethod
     def none(cls, points: int) -> "Found":
         """Return no changes at all."""
-        return cls(Changes.none(points), *(np.zeros((0, points), kind) for kind in (float, float, int, float, float)))
+        return cls(
+            Changes.none(points), *(np.zeros((0, points), kind) for kind in (float, float, int, float, float))
+        )
 
     def with_places(self, places: int) -> "Found":
         """Make room for this many changes at each point."""
@@ -125,7 +127,9 @@ class BayesFactorDetector:
             unseen *= np.nanvar(steady - spikes_in(steady), axis=0)
         return self.limits.doubts(fit.posterior, missing, unseen)
 
-    def _after_signal(self, search: Search, fit: Explanation, watched: Watch, chart: np.ndarray, count: np.ndarray) -> Found:
+    def _after_signal(
+        self, search: Search, fit: Explanation, watched: Watch, chart: np.ndarray, count: np.ndarray
+    ) -> Found:
         """Describe the change that raised each point's alarm, and look back for any that followed it."""
         signal, point = (chart > 1).argmax(0), np.arange(len(count))
         after = search(search.readings.fit(fit.changes, fit.evidence), signal)
@@ -135,8 +139,12 @@ class BayesFactorDetector:
         peak = np.nanmax(np.where(np.arange(len(chart))[:, None] < following, watched.statistic, np.nan), 0)
         after.evidence[place, point] = np.maximum(after.evidence[place, point], peak)
         early = onset < search.first
-        found = self._described(search.readings, after, search.limit, np.where(early, count, np.isfinite(chart).sum(0)))
-        found.detected[:] = np.where(early, np.minimum(found.detected, search.first - 1), np.maximum(found.detected, signal))
+        found = self._described(
+            search.readings, after, search.limit, np.where(early, count, np.isfinite(chart).sum(0))
+        )
+        found.detected[:] = np.where(
+            early, np.minimum(found.detected, search.first - 1), np.maximum(found.detected, signal)
+        )
         # Until its third reading, a step is held back as a spike.
         since = np.isfinite(chart) & (np.arange(len(chart))[:, None] >= onset[place, point])
         found.detected[place, point] = np.maximum(signal, (since.cumsum(0) >= CONFIRMING_READINGS).argmax(0))

@@ -1,6 +1,6 @@
 """Turn the changes in a fit into events: one row for each thing that happened."""
 
-from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,101 +20,68 @@ class Event(NamedTuple):
     size: float  # per year for a drift, and per year squared for an acceleration
     error: float
     p_value: float
-    counts: bool  # whether the point has changed by it
+    tested: bool  # whether it began at an epoch under test, rather than inside a baseline
+
+    @property
+    def counts(self) -> bool:
+        """Whether the point has changed by it. Of what began inside a baseline, only what goes on does."""
+        return self.tested or self.kind in ("drift", "acceleration")
+
+    def joined(self, other: "Event", kind: str, size: float, error: float) -> "Event":
+        """Return one event in place of this and a later one."""
+        detected, p_value = min(self.detected, other.detected), min(self.p_value, other.p_value)
+        return Event(self.point, detected, self.onset, kind, size, error, p_value, self.tested)
 
 
 def events(found: Found, period: Period, time: np.ndarray) -> list[Event]:
     """List every point's events in order of time."""
     listed: list[Event] = []
-    tested_from = period.tested
-    for point in np.flatnonzero((found.changes.shape >= 0).any(0)):
-        tested = tested_from[point]
-        own = [
-            Event(
-                point,
-                detected,
-                onset,
-                Shape(shape).name.lower(),
-                size,
-                error,
-                p_value,
-                onset >= tested or shape != Shape.STEP,
-            )
-            for shape, onset, size, error, detected, p_value in zip(
-                *(
-                    array[:, point]
-                    for array in (*found.changes, found.size, found.error, found.detected, found.p_value)
-                ),
-                strict=True,
-            )
-            if shape != Shape.NONE
-        ]
-        listed += _without_repeats(
-            _joined(sorted(own, key=lambda event: event.onset), tested, time), tested, time
-        )
+    (shape, onset), tested = found.changes, period.tested
+    for point in np.flatnonzero((shape != Shape.NONE).any(0)).tolist():
+        own: list[Event] = []
+        for place in np.argsort(onset[:, point], kind="stable"):
+            if shape[at := (place, point)] != Shape.NONE:
+                kind, measured = Shape(shape[at]).name.lower(), (found.size[at], found.error[at])
+                under_test = onset[at] >= tested[point]
+                event = Event(
+                    point, found.detected[at], onset[at], kind, *measured, found.p_value[at], under_test
+                )
+                both = _as_one(own[-1], event, time) if own and own[-1].tested == event.tested else None
+                own = [*own, event] if both is None else [*own[:-1], both]
+        listed += _without_repeats(own, time)
     return listed
 
 
-def _without_repeats(own: Iterator[Event], tested: int, time: np.ndarray) -> list[Event]:
+def _as_one(first: Event, second: Event, time: np.ndarray) -> Event | None:
+    """Join two changes if the second ends the first, continues it, or begins with it."""
+    years, apart = time[second.onset] - time[first.onset], second.onset - first.onset
+    kinds, left, size = (first.kind, second.kind), abs(first.size + second.size), abs(first.size)
+    undone = left < min(max(SPIKE * np.hypot(first.error, second.error), size / SPIKE), size)
+    if undone and kinds == ("step", "step"):
+        return first.joined(second, "excursion", first.size, first.error)
+    if undone and kinds == ("drift", "drift"):  # a step that took its time
+        return first.joined(second, "step", first.size * years, first.error * years)
+    if first.kind == second.kind and apart <= LEVEL_READINGS and left > size:
+        return first.joined(second, first.kind, first.size + second.size, max(first.error, second.error))
+    if set(kinds) <= {"drift", "acceleration"} and first.size * second.size > 0:
+        # A rate that grows again is one acceleration, which is sized by its first rise.
+        sized = first if first.kind == "acceleration" else second
+        per = years if sized.kind == "drift" else 1
+        return first.joined(second, "acceleration", sized.size / per, sized.error / per)
+    if apart < CONFIRMING_READINGS:
+        clearer = max(first, second, key=lambda event: abs(event.size) / event.error)
+        return first.joined(second, clearer.kind, clearer.size, clearer.error)
+    return None
+
+
+def _without_repeats(own: list[Event], time: np.ndarray) -> list[Event]:
     """Take excursions that recur within a year, with nothing else between them, as one event."""
-    kept: list[Event] = []
-    previous = 0
-    for event in own:
-        again = (
-            bool(kept)
-            and event.kind == kept[-1].kind == "excursion"
-            and (previous < tested) == (event.onset < tested)
-        )
-        if again and time[event.onset] - time[previous] < 1:
-            largest, p_value = (
-                max(kept[-1], event, key=lambda e: abs(e.size)),
-                min(kept[-1].p_value, event.p_value),
-            )
-            kept[-1] = kept[-1]._replace(size=largest.size, error=largest.error, p_value=p_value)
+    kept = own[:1]
+    for previous, event in pairwise(own):
+        alike = previous.kind == event.kind == "excursion" and previous.tested == event.tested
+        if alike and time[event.onset] - time[previous.onset] < 1:
+            largest = max(kept[-1], event, key=lambda one: abs(one.size))
+            kept[-1] = kept[-1].joined(event, "excursion", largest.size, largest.error)
         else:
             kept.append(event)
-        previous = event.onset
     return kept
-
-
-def _joined(own: list[Event], tested: int, time: np.ndarray) -> Iterator[Event]:
-    """Join neighbouring changes that begin together, or of which the second ends the first."""
-    while own:
-        first, *own = own
-        if not own or (first.onset < tested) != (own[0].onset < tested):
-            yield first
-            continue
-        second = own[0]
-        both = {
-            "detected": min(first.detected, second.detected),
-            "p_value": min(first.p_value, second.p_value),
-        }
-        left = abs(first.size + second.size)
-        undone = first.kind == second.kind and left < min(
-            max(SPIKE * np.hypot(first.error, second.error), abs(first.size) / SPIKE), abs(first.size)
-        )
-        if undone and first.kind == "step":
-            yield first._replace(kind="excursion", **both)
-            own = own[1:]
-        elif undone and first.kind == "drift":  # a step that took its time
-            years = time[second.onset] - time[first.onset]
-            own[0] = first._replace(
-                kind="step",
-                size=first.size * years,
-                error=first.error * years,
-                counts=first.onset >= tested,
-                **both,
-            )
-        elif second.onset - first.onset <= LEVEL_READINGS and first.kind == second.kind and left > abs(first.size):
-            own[0] = first._replace(size=first.size + second.size, error=max(first.error, second.error), **both)
-        elif "step" not in (first.kind, second.kind) and first.size * second.size > 0:
-            # A rate that grows again is one acceleration, which is sized by its first rise.
-            years = max(time[second.onset] - time[first.onset], 1e-9) if first.kind == "drift" else 1
-            sized = first if first.kind == "acceleration" else second
-            per_year = years if sized.kind == "drift" else 1
-            own[0] = first._replace(kind="acceleration", size=sized.size / per_year, error=sized.error / per_year, **both)
-        elif second.onset - first.onset < CONFIRMING_READINGS:
-            clearer = max(first, second, key=lambda event: abs(event.size) / event.error)
-            own[0] = clearer._replace(counts=first.counts or second.counts, **both)
-        else:
-            yield first

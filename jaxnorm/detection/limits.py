@@ -102,11 +102,14 @@ class Limits(NamedTuple):
         margin = self.margin
         for _ in range(3):
             # Peaks far beyond the limit are changes, and say nothing about the noise.
-            kept = peaks[(peaks > IMPOSSIBLE / 2) & (peaks < GROSS * margin * np.log(length / REFERENCE_RATE))]
+            kept = peaks[
+                (peaks > IMPOSSIBLE / 2) & (peaks < GROSS * margin * np.log(length / REFERENCE_RATE))
+            ]
             if len(kept):
                 share = np.clip(BACKTEST_PEAKS / len(kept), REFERENCE_RATE, BACKTEST_TAIL)
                 seen = np.quantile(kept, 1 - share) / np.log(length / -np.log1p(-share))
-                margin = max((share * len(kept) * seen + self.margin) / (share * len(kept) + 1), 1)
+                weight = share * len(kept) / (share * len(kept) + BACKTEST_PEAKS)
+                margin = max(weight * seen + (1 - weight) * self.margin, 1)
         return self._replace(margin=float(margin))
 
 

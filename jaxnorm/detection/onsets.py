@@ -63,10 +63,16 @@ def likeliest_ramp(time: np.ndarray, residuals: np.ndarray, first: np.ndarray) -
     for pattern in range(number.max() + 1):
         own = np.flatnonzero(number == pattern)
         rows = np.flatnonzero(seen[:, own[0]])
-        grid = rows[np.linspace(CONFIRMING_READINGS, len(rows) - 1 - CONFIRMING_READINGS, RAMP_ENDS).astype(int)]
+        grid = rows[
+            np.linspace(CONFIRMING_READINGS, len(rows) - 1 - CONFIRMING_READINGS, RAMP_ENDS).astype(int)
+        ]
         line, drifts = np.linalg.qr(np.vander(time[rows], 2))[0], (time[rows, None] - time[grid]).clip(0)
         drifts -= line @ (line.T @ drifts)
-        gram, moments, (start, stop) = drifts.T @ drifts, drifts.T @ residuals[np.ix_(rows, own)], np.triu_indices(RAMP_ENDS, 1)
+        gram, moments, (start, stop) = (
+            drifts.T @ drifts,
+            drifts.T @ residuals[np.ix_(rows, own)],
+            np.triu_indices(RAMP_ENDS, 1),
+        )
         squares = gram[start, start] - 2 * gram[start, stop] + gram[stop, stop]
         gain = (moments[start] - moments[stop]) ** 2 / (squares + 1e-12 * gram.max())[:, None]
         allowed = grid[start, None] >= first[own]

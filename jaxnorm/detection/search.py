@@ -101,7 +101,7 @@ class Search:
     first: np.ndarray
 
     def __call__(self, found: Explanation, signal: np.ndarray | None = None) -> Explanation:
-        """Add changes to a fit, which this may overwrite. If there was a `signal`, one begins by that epoch."""
+        """Add changes to a fit, which this may overwrite. One begins by the epoch of any `signal`."""
         everyone, never = np.arange(len(self.limit)), np.full(len(self.limit), np.inf)
         found = self._grown(found, everyone)
         found = self._grown(*self._with_ramp(found))
@@ -128,7 +128,10 @@ class Search:
             return found, point[:0]
         before, readings = take_points(found, point), self.readings.take(point)
         ends = likeliest_ramp(readings.regressors.time, readings.residuals(before), self.first[point])
-        changes = Changes(np.vstack([before.changes.shape, np.full(ends.shape, Shape.DRIFT)]), np.vstack([before.changes.onset, ends]))
+        changes = Changes(
+            np.vstack([before.changes.shape, np.full(ends.shape, Shape.DRIFT)]),
+            np.vstack([before.changes.onset, ends]),
+        )
         after = readings.fit(changes, np.pad(before.evidence, ((0, 2), (0, 0))))
         gain = after.posterior.evidence - before.posterior.evidence - np.log(after.sizes.error[-2:]).sum(0)
         after.evidence[-2:] = (gain - np.log(RAMP_ENDS)) * self.margin
@@ -140,7 +143,9 @@ class Search:
     def _evidence(self, log_bayes_factor: np.ndarray, shape: np.ndarray, gradual: np.ndarray) -> np.ndarray:
         return (log_bayes_factor + HINDSIGHT - SIMPLER * shape) * np.where(gradual, self.margin, 1)
 
-    def _with_best(self, found: Explanation, active: np.ndarray, limit: np.ndarray, last: np.ndarray) -> tuple[Explanation, np.ndarray]:
+    def _with_best(
+        self, found: Explanation, active: np.ndarray, limit: np.ndarray, last: np.ndarray
+    ) -> tuple[Explanation, np.ndarray]:
         """Add a change at those of the `active` points where one passes the limit, and say which those are.
 
         A change that is not in the fit passes for slow noise and hides itself. So each promising one is
@@ -179,7 +184,9 @@ class Search:
             which = np.flatnonzero(mine[place, changed])
             (posterior, others), point = take_points((own.posterior, own.changes), which), changed[which]
             others.shape[place], alarmed = Shape.NONE, place == signalled[point]
-            onsets = readings.take(which).onsets(posterior, others, self.first[point], np.where(alarmed, signal[point], np.inf))
+            onsets = readings.take(which).onsets(
+                posterior, others, self.first[point], np.where(alarmed, signal[point], np.inf)
+            )
             shape = (onsets.peak - SIMPLER * np.arange(3)[:, None]).argmax(0)
             total, onset = (array[shape, np.arange(len(which))] for array in (onsets.total, onsets.onset))
             alone = (others.shape < 0).all(0)

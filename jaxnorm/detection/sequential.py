@@ -22,7 +22,7 @@ from jaxnorm.noise.regression import Posterior
 from jaxnorm.noise.spikes import NEIGHBOURS, departures, excess
 from jaxnorm.settings import CONFIRMING_READINGS, PROMISE_READINGS, SEASON_MEMORY, SIMPLER, SPIKE
 
-# Every one of the latest onsets is tried. Older ones are kept in rings, each four times as sparse as the last.
+# Each of the latest onsets is tried. Older ones are kept in rings, each four times as sparse as the last.
 LATEST, RING = 12, 8
 
 
@@ -173,7 +173,9 @@ def _watch(
         ratio = log_likelihood_ratio(
             present.score**2 / present.information, present.squares, age, doubts.freedom
         )
-        ratio = jnp.where((age >= slots.youngest) & (number >= slots.phase), ratio + slots.log_weight, IMPOSSIBLE)
+        ratio = jnp.where(
+            (age >= slots.youngest) & (number >= slots.phase), ratio + slots.log_weight, IMPOSSIBLE
+        )
         promised = (present.information * ((age == PROMISE_READINGS) & (slots.period == LATEST))).sum(0)
         return present, (
             jax.nn.logsumexp(ratio.at[1].add(plain_log_weight(memory)), axis=(0, 1)),
@@ -197,7 +199,9 @@ def _watch(
     return Watch(
         statistic=statistic,
         information=counted.sum(0) / jnp.where(counted, 1 / promised, 0).sum(0),
-        latest=jnp.maximum(jnp.abs(last), jnp.abs(last + before) / 2**0.5 * (last * before > 0) * (jnp.abs(last) > SPIKE)),
+        latest=jnp.maximum(
+            jnp.abs(last), jnp.abs(last + before) / 2**0.5 * (last * before > 0) * (jnp.abs(last) > SPIKE)
+        ),
         memory=(memory * counted).sum(0) / counted.sum(0),
         level=(heard**2).sum(0) / jnp.maximum(count, 1),
     )

@@ -42,7 +42,7 @@ def detectable_shift(limit: np.ndarray, freedom: np.ndarray, memory: np.ndarray)
 
 
 def _passing_shift(limit: np.ndarray, freedom: np.ndarray, most: Array) -> np.ndarray:
-    """Return the shift of the innovations that passes a limit in the promised readings, as often as promised."""
+    """Return the shift that passes a limit in the promised readings, as often as promised."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(9)
     weights, count = weights / weights.sum(), PROMISE_READINGS
     low, high = np.full(len(limit), 0.1), np.full(len(limit), 1e3)

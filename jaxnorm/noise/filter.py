@@ -28,7 +28,7 @@ def gains(memories: Array, variances: Array, time: Array, live: Array) -> tuple[
     def advance(covariance: Array, reading: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
         keep, seen = reading
         covariance = stationary + (covariance - stationary) * jnp.outer(keep, keep)[..., None]
-        cross = sum(covariance)
+        cross: Array = sum(covariance)
         precision = seen / (sum(cross) + variances[0])
         return covariance - cross[:, None] * cross * precision, (cross * precision, precision)
 

@@ -94,7 +94,9 @@ def cleaned(precision: Array, time: Array, pattern: Pattern, changes: Changes) -
     hat = invert(terms.T @ terms + jnp.diag(precision)) @ terms.T
     shapes = changes.terms(time, time[pattern.epochs]) * live[..., None]
     spare = shapes - jnp.tensordot(terms, jnp.tensordot(hat, shapes, 1), 1)
-    inverse = invert((spare[:, :, None] * shapes[:, None]).sum(0) + unused_places(changes, (shapes**2).sum(0)))
+    inverse = invert(
+        (spare[:, :, None] * shapes[:, None]).sum(0) + unused_places(changes, (shapes**2).sum(0))
+    )
     least = jnp.sqrt(_least_variance(values, center, live))
     # A gross spike would spoil that fit too, so the first round judges the values themselves.
     residuals = values
@@ -108,7 +110,7 @@ def cleaned(precision: Array, time: Array, pattern: Pattern, changes: Changes) -
 
 
 def unused_places(changes: Changes, squares: Array) -> Array:
-    """Return a diagonal that keeps the changes' equations solvable, given their terms' (changes, points) squares."""
+    """Return a diagonal that keeps the changes' equations solvable, given their terms' sums of squares."""
     return jnp.eye(len(squares))[..., None] * ((changes.shape < 0) + 1e-12 * squares + 1e-30)
 
 
@@ -142,7 +144,7 @@ def _regress_pattern(
     filtering, last_covariance = gains(bank.memories, bank.variances, time[pattern.epochs], data.live)
 
     def add(carry: tuple[Array, ...], chunk: tuple) -> tuple[tuple[Array, ...], None]:
-        state, white = whiten(*chunk, carry[0])
+        state, white = whiten(chunk[0], chunk[1], carry[0])
         own = white[..., size:].reshape(CHUNK, settings, columns, points)
         cross = jnp.einsum("rki,rkj->kij", white[..., :size], white)
         return (state, carry[1] + cross, carry[2] + _products(own)), None

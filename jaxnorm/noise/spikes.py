@@ -37,7 +37,7 @@ def departures(values: Array, count: Array) -> Array:
     row, last = jnp.arange(len(values))[:, None], jnp.maximum(count - 1 - reach, 0)
     at_end = jnp.take_along_axis(median, jnp.broadcast_to(last, median[:1].shape), 0, mode="clip")
     median = jnp.where(row < reach, median[reach], jnp.where(row > last, at_end, median))
-    # At either end that median lags behind a steep curve, so a reading in line with its neighbours is no spike.
+    # At the ends that median lags behind a steep curve, so a reading in line with the next two is no spike.
     bend = jnp.abs(values - jnp.where(row < reach, 2 * b - a, 2 * d - e))
     most = jnp.where((row < reach) | (row > last), bend, jnp.inf)
     return jnp.where(row < count, jnp.clip(values - median, -most, most), 0)
@@ -68,7 +68,7 @@ def spikes_in(residuals: np.ndarray) -> np.ndarray:
 
 
 def bursts_in(residuals: np.ndarray) -> np.ndarray:
-    """Return what pulls in the spikes, and then whatever is still far from the median of all the residuals."""
+    """Return what pulls in the spikes, and then whatever is still far from the residuals' median."""
     spikes = spikes_in(residuals)
     departure = residuals - spikes - np.nanmedian(residuals, axis=0)
     # Half of normal noise is within 0.6745 standard deviations.

@@ -82,8 +82,11 @@ def learn_factors(y: Array, mask: Array, rank: int | None = None) -> tuple[np.nd
         for _ in range(REFINEMENTS // 2):
             y, noise, _ = refine(y, mask, noise, most, most)
         scaled = np.asarray(y) / np.asarray(noise)
-        gains, squares = -np.diff(np.asarray(rank_errors(scaled, mask, most))), np.asarray(principal_axes(scaled, 1)[1])
-        # Chance gains about 1/epochs + 1/points, or more on smooth series. The rest of the spectrum shows that.
+        gains, squares = (
+            -np.diff(np.asarray(rank_errors(scaled, mask, most))),
+            np.asarray(principal_axes(scaled, 1)[1]),
+        )
+        # Chance gains about 1/epochs + 1/points, or more on smooth series. The remaining spectrum tells.
         chance = [np.sum(squares[k:] ** 2) / (np.sum(squares[k:]) ** 2 + 1e-300) for k in range(1, most + 1)]
         rank = int(np.cumprod(gains > chance).sum())
     loadings = np.zeros((points, 0))

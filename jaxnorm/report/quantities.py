@@ -39,7 +39,11 @@ def response_figure(findings: Findings, details: Sequence[Detail]) -> Sheet:
         (entries["Steady response"],) = axes.plot(grid, fitted, color=INK)
         entries["95% interval"] = axes.fill_between(grid, low, high, color=ORANGE, alpha=0.5, lw=0, zorder=2)
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axes.set(title=name(detail.name, 24), xlabel="Temperature (°C)" if findings.thermal else name(findings.drivers[0], 30), ylabel=unit(findings))
+        axes.set(
+            title=name(detail.name, 24),
+            xlabel="Temperature (°C)" if findings.thermal else name(findings.drivers[0], 30),
+            ylabel=unit(findings),
+        )
     figure.key(entries)
     return figure
 

@@ -212,8 +212,8 @@ def chance(findings: Findings) -> list[str]:
     earlier = len(findings.alarms) - len(alarms)
     inside = f", beside {earlier:,} inside the baseline that the fit allows for" if earlier else ""
     text = (
-        f"Alarms found: {len(alarms):,}{inside}. False alarms to expect if nothing had changed: {number(expected)} "
-        f"(at {percent(findings.false_alarm_rate)} per point and year)."
+        f"Alarms found: {len(alarms):,}{inside}. False alarms to expect if nothing had changed: "
+        f"{number(expected)} (at {percent(findings.false_alarm_rate)} per point and year)."
     )
     if expected >= 1 and 0 < len(alarms) <= expected + 2 * math.sqrt(expected):
         text += " Chance alone could raise this many, so judge each by its evidence."
@@ -235,7 +235,9 @@ def context(findings: Findings) -> dict[str, str]:
     sentences = {
         "Sensitivity": sensitivity(findings),
         "Temperature": _spread(findings, "thermal_coefficient", "The thermal coefficient is", "°C"),
-        "Response": _spread(findings, *_other_driver(findings)) if findings.drivers and not findings.thermal else "",
+        "Response": _spread(findings, *_other_driver(findings))
+        if findings.drivers and not findings.thermal
+        else "",
         "Steady trend": _spread(findings, "velocity", "The steady trend, which raises no alarm, is", "year"),
         "Sensors": sufficiency(findings),
         "Left out": _failures(findings),

@@ -32,7 +32,9 @@ def first_response(design: Design, dated: bool, values: np.ndarray, bank: Bank) 
     )
     walk = np.repeat(bank.variances[:, bank.variances[-1].argmax(), None], values.shape[1], axis=1)
     # The cycles come in later, so that they take only what the drivers leave.
-    return Relevance(design, dated and not design.drivers.shape[1], values / scale, bank.memories, walk).response()
+    return Relevance(
+        design, dated and not design.drivers.shape[1], values / scale, bank.memories, walk
+    ).response()
 
 
 @dataclass(frozen=True, kw_only=True)

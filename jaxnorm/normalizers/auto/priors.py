@@ -31,7 +31,7 @@ class Moments(NamedTuple):
     terms: np.ndarray  # (folds, 2 + terms, 2 + terms), starting with the level and the trend
     cross: np.ndarray  # (folds, 2 + terms, points)
     squares: np.ndarray  # (folds, points)
-    count: np.ndarray  # (folds,)
+    readings: Array  # (folds,)
 
     def without(self, fold: int | None, kept: np.ndarray) -> "Moments":
         """Sum over the other folds for some of the terms, with the level and the trend taken out."""

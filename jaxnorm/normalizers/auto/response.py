@@ -19,7 +19,7 @@ PADDING = 16
 
 
 class Response(NamedTuple):
-    """A point's response is `terms @ basis @ b`, where b has a standard normal prior in units of its noise."""
+    """A point's response is `terms @ basis @ b`, where b is standard normal in units of its noise."""
 
     terms: Terms
     basis: Array  # (terms, directions)

@@ -53,7 +53,7 @@ class Terms(NamedTuple):
         for number, cycle in enumerate(CYCLES if dated else ()):
             resolved = min(HARMONICS, int(1 / (cycle * usual_interval(design.time)) / 3))
             first = drivers * lags + 2 * HARMONICS * number
-            # Only a cycle that repeats can be told from slow noise. Without drivers, the year is taken on trust.
+            # Only a cycle that repeats can be told from slow noise. Without drivers, one is enough.
             seen = np.ptp(design.time) * cycle / CYCLE_SEEN
             harmonics = resolved if seen >= 2 else min(resolved, int(seen >= 1 and not drivers))
             rows += [(first + wave, 0.0, 1.0, 0.0) for wave in range(2 * harmonics)]
