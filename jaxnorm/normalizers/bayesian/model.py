@@ -141,7 +141,7 @@ class Bayesian(BlockNormalizer):
 
 def _regress(features: np.ndarray, y: np.ndarray, mask: np.ndarray, bank: Bank, scales: Scales) -> Evidence:
     width = block_width(max(8 * len(y), 1024), y.shape[1])
-    return map_blocks(lambda block: regress(features, *block, bank, scales), (y, mask), width)
+    return map_blocks(lambda block: regress(features, block[0], block[1], bank, scales), (y, mask), width)
 
 
 def _pooled_bank(bank: Bank, own: Evidence, readings: np.ndarray) -> Bank:
