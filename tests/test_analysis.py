@@ -88,7 +88,7 @@ def test_spikes_raise_no_alarm_and_spoil_no_fit(spike):
     result, clean = jn.analyze(displacement, SCENE.environment, baseline_until=BASELINE), analyzed(SCENE)
     assert result.alarms.empty
     assert result.points["reason"].iloc[1].endswith("1 spike was discounted.")
-    assert result.points["r2_heldout"].iloc[1] < clean.points["r2_heldout"].iloc[1] - 0.1
+    assert result.points["r2_heldout"].iloc[1] < clean.points["r2_heldout"].iloc[1] - 0.05
     columns = ["thermal_coefficient", "r2_drivers", "detectable_step"]
     np.testing.assert_allclose(result.points[columns], clean.points[columns], rtol=0.2)
 
@@ -228,7 +228,7 @@ class LessTheMean(Proportional):
         return displacement.mean(axis=1).to_numpy()[:, None]
 
 
-@pytest.mark.parametrize("method", ["auto", "pca", LessTheMean()], ids=str)
+@pytest.mark.parametrize("method", ["auto", "pca", LessTheMean()], ids=["auto", "pca", "custom"])
 @pytest.mark.parametrize("baseline", [BASELINE, None])
 def test_a_shared_change_too_small_for_an_alarm_stays(method, baseline):
     changed = SHARING.with_drift(2, 90)

@@ -126,6 +126,7 @@ def test_a_bare_table_gets_no_invented_unit_map_or_sensors(inputs, tmp_path):
 
 def test_nothing_checked_is_never_called_no_change(findings, tmp_path):
     quiet = replace(findings, alarms=findings.alarms[:0], alarmed=findings.alarmed[:0])
+    quiet = replace(quiet, counts=findings.counts | {"state:changed": 0, "state:unchanged": 8})
     assert words.headline(quiet).startswith("No change was found")
     assert "nothing was checked" in words.headline(replace(quiet, baseline_until=findings.epochs[-1]))
     failed = replace(

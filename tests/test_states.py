@@ -142,7 +142,7 @@ def test_a_step_is_found_in_a_season_that_the_baseline_never_saw():
     ],
 )
 def test_a_failed_driver_is_named_and_is_no_damage(failure, said, baseline):
-    failed = SCENE.with_failed_driver(failure, EPOCHS[105], size=40)
+    failed = SCENE.with_failed_driver(failure, EPOCHS[105], **{"size": 40} if failure == "offset" else {})
     result = analyzed(failed.with_step(30, 118, "P2"), baseline)
     assert list(result.alarms["point"]) == ["P2"]
     assert said in words(result)

@@ -1,12 +1,13 @@
 """The whole story of single points, for figures."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxnorm.analysis.judge import Judge, Points
+from jaxnorm.analysis.judge import Examined, Judge, Judged, Points
 from jaxnorm.analysis.model import Partition
 from jaxnorm.core.blocks import take_points
 from jaxnorm.core.conditions import Conditions
@@ -26,22 +27,26 @@ def details(
     judge: Judge,
     alarms: pd.DataFrame,
     hashes: Sequence[np.ndarray],
+    ready: dict[Any, Detail],
     names: Sequence[Any],
 ) -> list[Detail]:
-    """Return a `Detail` for each name. `hashes` are those of each part's points, so few parts are loaded."""
+    """Return a `Detail` for each name. `hashes` are those of each part's points, so few parts are loaded.
+
+    Those that are `ready` need not be judged again.
+    """
     wanted = pd.Index(list(names), dtype=object, tupleize_cols=False)
-    found: dict[Any, Detail] = {}
+    found = {name: ready[name] for name in wanted if name in ready}
     for partition, held in zip(partitions, hashes, strict=True):
-        if np.isin(hash_ids(wanted), held).any():
+        if len(found) < len(wanted) and np.isin(hash_ids(wanted), held).any():
             points = partition.load()
             which = np.flatnonzero(points.ids.isin(wanted))
             arrays = take_points((points.values, points.states, points.correlations), which)
-            found |= _details(
-                judge, alarms, Points(points.ids[which], points.attributes.iloc[which], *arrays)
-            )
+            points = Points(points.ids[which], points.attributes.iloc[which], *arrays)
+            examined = judge.examine(points.values)
+            found |= details_of(judge, points, examined, judge(points, examined))
     if unknown := [name for name in wanted if name not in found]:
         raise InputError(f"The result has no point {listing(unknown)}.")
-    return [found[name] for name in wanted]
+    return [replace(found[name], alarms=alarms[alarms["point"].isin([name])]) for name in wanted]
 
 
 def shared_detail(judge: Judge, alarms: pd.DataFrame) -> Detail | None:
@@ -55,9 +60,9 @@ def shared_detail(judge: Judge, alarms: pd.DataFrame) -> Detail | None:
     )
 
 
-def _details(judge: Judge, alarms: pd.DataFrame, points: Points) -> dict[Any, Detail]:
-    timeline, examined = judge.around.timeline, judge.examine(points.values)
-    judged = judge(points, examined)
+def details_of(judge: Judge, points: Points, examined: Examined, judged: Judged) -> dict[Any, Detail]:
+    """Return the details of points that have been judged. Their alarms have no q-values yet."""
+    timeline = judge.around.timeline
     columns = {
         "measured": points.values,
         "environmental": points.values - judged.normalized,
@@ -88,7 +93,7 @@ def _details(judge: Judge, alarms: pd.DataFrame, points: Points) -> dict[Any, De
             name,
             pd.DataFrame({label: values[:, number] for label, values in columns.items()}, timeline.epochs),
             curves[number],
-            alarms[alarms["point"].isin([name])],
+            judged.alarms,
         )
         for number, name in enumerate(points.ids)
     }

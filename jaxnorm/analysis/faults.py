@@ -7,6 +7,7 @@ import pandas as pd
 
 from jaxnorm.core.lags import running_mean
 from jaxnorm.core.record import YEAR
+from jaxnorm.noise.spikes import normal_scale
 from jaxnorm.settings import CONFIRMING_READINGS, CYCLE_SEEN, FAR, FEWEST_READINGS, SEASON_MEMORY, SPIKE
 
 
@@ -77,13 +78,18 @@ def _implausible(values: np.ndarray, time: np.ndarray, fitted: int, temperatures
     scaled = (values - np.median(values[known], 0)) / (values[known].std(0) + 1e-300)
 
     def misses(terms: np.ndarray, target: np.ndarray) -> np.ndarray:
-        return target - terms @ np.linalg.lstsq(terms[known], target[known], 1e-2)[0]
+        rows = known
+        for _ in range(3):  # without the readings that a fault has spoilt
+            missed = target - terms @ np.linalg.lstsq(terms[rows], target[rows], 1e-2)[0]
+            away = np.abs(missed[known] - np.median(missed[known]))
+            rows = known[away <= SPIKE * normal_scale(away)]
+        return missed
 
     def usual(missed: np.ndarray) -> float:
         # Drivers that agree closely in one season need not in another.
         return max(np.quantile(np.abs(missed[known]), 0.99), 1 / FAR)
 
-    alone = misses(season, scaled)
+    alone = np.column_stack([misses(season, column) for column in scaled.T])
     # One failed driver makes the others look wrong too, so only the furthest from its season is suspected.
     suspect = np.nan_to_num(np.abs(alone)).argmax(1)
     for column, own in enumerate(alone.T):
@@ -104,8 +110,6 @@ def _implausible(values: np.ndarray, time: np.ndarray, fitted: int, temperatures
 def _sustained(anomaly: np.ndarray, time: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Mark the stretches in which the anomaly's monthly mean is far off, for as long as it is clearly off."""
     mean = running_mean(time, anomaly[:, None], np.full(len(time), SEASON_MEMORY / 2))[:, 0]
-    distance = np.abs(mean) / max(
-        np.sqrt(np.nanmean(mean[known] ** 2)), np.nanstd(anomaly[known]) / SPIKE, 1e-9
-    )
+    distance = np.abs(mean) / max(normal_scale(mean[known]), normal_scale(anomaly[known]) / SPIKE, 1e-9)
     stretch = np.cumsum(np.diff(distance > SPIKE / 2, prepend=False))
     return np.isin(stretch, stretch[distance > FAR]) & np.isfinite(anomaly)

@@ -217,8 +217,9 @@ class Judge:
         """Describe the responses. What a shared effect did by chance is an error that they all make."""
         posterior, shared = detection.fit.posterior, self.shared.detection
         # A point with its own thermometer follows that one, so its coefficient is for all warming alike.
-        together = np.flatnonzero(self.around.timeline.temperatures) if own_thermometers else [0]
-        contrasts = estimates.Contrasts.of(self.baseline.response, self.around.fitted_design, together)
+        scale, temperatures = self.around.units.scale, self.around.timeline.temperatures
+        rises = temperatures * scale[:1] / scale if own_thermometers else [1.0]
+        contrasts = estimates.Contrasts.of(self.baseline.response, self.around.fitted_design, rises)
         summary, effects = contrasts.summarize(posterior), self.baseline.factors.loadings.shape[1]
         if shared is not None and effects:
             loadings = posterior.mean[2 + self.baseline.response.basis.shape[1] :][:effects]

@@ -11,7 +11,7 @@ import pandas as pd
 
 from jaxnorm import io
 from jaxnorm.analysis.alarms import alarm_table, with_q_values
-from jaxnorm.analysis.details import details, shared_detail
+from jaxnorm.analysis.details import details, details_of, shared_detail
 from jaxnorm.analysis.engine import Engine
 from jaxnorm.analysis.judge import Judge, Judged, Points
 from jaxnorm.analysis.methods import BuiltInMethod
@@ -23,7 +23,8 @@ from jaxnorm.correlation import coefficients
 from jaxnorm.detection.limits import hazard
 from jaxnorm.io.layout import hash_ids
 from jaxnorm.normalizers.chain import States
-from jaxnorm.report.content import Findings
+from jaxnorm.report.content import Detail, Findings
+from jaxnorm.report.selection import ALL_DRAWN
 
 # Rows of the points table that the report gets to see.
 SHOWN_POINTS = 20_000
@@ -76,6 +77,7 @@ class Digest(NamedTuple):
     doubtful: pd.DataFrame
     partition: Partition | None
     judged: Judged | None
+    ready: dict[Any, Detail]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +94,11 @@ class Screen:
     def __call__(self, numbered: tuple[int, object]) -> Digest:
         number, part = numbered
         points = self.load(part)
-        judged = self.judge(points)
+        examined = self.judge.examine(points.values)
+        judged = self.judge(points, examined)
+        # The report draws every point of a small structure.
+        few = SHOWN_POINTS / self.shown_share <= ALL_DRAWN
+        ready = details_of(self.judge, points, examined, judged) if few and self.out is not None else {}
         partition: Partition | None = InMemory(points) if self.keep else None
         if self.out is not None:
             self.out.write_part(number, self.layout, self.judge.around.timeline.epochs, points, judged)
@@ -107,7 +113,16 @@ class Screen:
         alarmed = table[table["possible_damage"] | table.index.isin(judged.alarms["point"])]
         kept = judged if self.keep else None
         return Digest(
-            hashes, counts, judged.years, judged.alarms, shown, alarmed, _doubtful([table]), partition, kept
+            hashes,
+            counts,
+            judged.years,
+            judged.alarms,
+            shown,
+            alarmed,
+            _doubtful([table]),
+            partition,
+            kept,
+            ready,
         )
 
 
@@ -122,7 +137,7 @@ class Outcome(NamedTuple):
 
     def moved_to(self, model: Model) -> "Outcome":
         """Return the same outcome for a model whose points are now kept elsewhere."""
-        lookup = partial(details, model.partitions, self.judge, self.findings.alarms, self.hashes)
+        lookup = partial(details, model.partitions, self.judge, self.findings.alarms, self.hashes, {})
         return self._replace(model=model, findings=replace(self.findings, details=lookup))
 
 
@@ -164,7 +179,9 @@ def screen_all(
         alarms=table,
         warnings=tuple(driver_warnings(judge.around)),
         notes=(*notes, *timeline.notes()),
-        details=partial(details, partitions, judge, table, hashes),
+        details=partial(
+            details, partitions, judge, table, hashes, {k: v for d in digests for k, v in d.ready.items()}
+        ),
         shared=shared_detail(judge, table),
     )
     judged = [digest.judged for digest in digests if digest.judged is not None]

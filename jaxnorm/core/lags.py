@@ -29,5 +29,7 @@ def smooth(time: Array, drivers: Array, lags: Array) -> Array:
 def running_mean(time: np.ndarray, values: np.ndarray, reach: np.ndarray) -> np.ndarray:
     """Return the mean of (times, series) values within each time's `reach` either way, skipping gaps."""
     first, last = np.searchsorted(time, time - reach), np.searchsorted(time, time + reach, "right")
-    sums, counts = (np.pad(a, ((1, 0), (0, 0))).cumsum(0) for a in (np.nan_to_num(values), np.isfinite(values)))
+    sums, counts = (
+        np.pad(a, ((1, 0), (0, 0))).cumsum(0) for a in (np.nan_to_num(values), np.isfinite(values))
+    )
     return (sums[last] - sums[first]) / np.maximum(counts[last] - counts[first], 1)

@@ -155,7 +155,7 @@ class BayesFactorDetector:
         if len(some := np.flatnonzero((fit.changes.shape >= 0).any(0))):
             own = take_points(fit, some)
             onsets = readings.take(some).onsets(own.posterior, own.changes, limit=limit[some])
-            detected[:, some] = onsets.clear_by[: len(detected)]
+            detected[:, some] = onsets.clear_by
         p_values = self.limits.p_values(fit.evidence, count * self.tests)
         (shape, onset), (size, error) = (map(np.copy, arrays) for arrays in (fit.changes, fit.sizes))
         return Found(Changes(shape, onset), size, error, detected, p_values, fit.evidence / limit)

@@ -29,6 +29,7 @@ from jaxnorm.settings import (
 
 # A backtest is cut into stretches of at least this many readings, each of which gives one peak.
 STRETCH = 25
+REVERSION_POINTS = 512
 
 
 class Limits(NamedTuple):
@@ -61,7 +62,9 @@ class Limits(NamedTuple):
         )
         earlier, start = readings.until(cut).fit(changes).posterior, np.full(len(able), cut)
         doubts = limits.doubts(earlier, np.zeros(readings.values.shape), np.zeros(len(able)))
-        limits = limits._with_reversion(earlier, watch(readings, earlier, start, doubts).level)
+        some = np.arange(min(len(able), REVERSION_POINTS))
+        first = take_points((earlier, start, doubts), some)
+        limits = limits._with_reversion(first[0], watch(readings.take(some), *first).level)
         return limits._with_margin(watch(readings, limits.reverted(earlier), start, doubts).statistic)
 
     def at(self, chance: Array) -> np.ndarray:

@@ -1,18 +1,20 @@
 """Where a step, a drift or an acceleration would best explain what a fit leaves, looking back on a record."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxnorm.core.arrays import Array
+from jaxnorm.core.blocks import take_points
 from jaxnorm.core.linalg import invert
 from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes
 from jaxnorm.noise.filter import gains, signatures, whiten
 from jaxnorm.noise.patterns import Pattern, Regressors, map_patterns, mask_numbers
-from jaxnorm.noise.regression import cleaned, unused_places, with_room
+from jaxnorm.noise.regression import by_room, cleaned, unused_places
 from jaxnorm.settings import CONFIRMING_READINGS, LEVEL_READINGS
 
 # The log likelihood ratio of a change that cannot be there.
@@ -23,7 +25,7 @@ RAMP_ENDS = 40
 class Question(NamedTuple):
     """What to assume at each point, and where to look."""
 
-    changes: Changes  # those that are in the fit already
+    changes: Any  # those that are in the fit already
     setting: Array  # of the noise
     variance: Array
     first: Array  # the earliest epoch that may be an onset
@@ -45,19 +47,19 @@ def likeliest_onsets(
     bank: Bank, regressors: Regressors, values: np.ndarray, group: np.ndarray, question: Question
 ) -> Onsets:
     """Try every onset at once, with the smoother."""
-    return map_patterns(
-        lambda time, patterns, own: _onsets(bank, regressors.precision, time, patterns, own),
-        regressors,
-        values,
-        group,
-        question._replace(changes=with_room(question.changes)),
-        question.setting,
-        may_be_wide=len(question.changes.shape) <= 2,
-    )
+
+    def run(which: np.ndarray | slice, changes: Changes) -> tuple[Onsets, np.ndarray]:
+        own = take_points(question._replace(changes=None), which)._replace(changes=changes)
+        function, wide = partial(_onsets, bank, regressors.precision), len(changes.shape) <= 2
+        onsets = map_patterns(function, regressors, values[:, which], group[which], own, own.setting, wide)
+        return onsets._replace(clear_by=None), onsets.clear_by
+
+    onsets, clear_by = by_room(run, question.changes)
+    return onsets._replace(clear_by=clear_by)
 
 
 def likeliest_ramp(time: np.ndarray, residuals: np.ndarray, first: np.ndarray) -> np.ndarray:
-    """Return the (2, points) epochs between which a drift best fits the residuals, by plain least squares."""
+    """Return the (2, points) epochs between which a drift best fits the residuals, or else zeros."""
     ends, seen = np.zeros((2, residuals.shape[1]), int), np.isfinite(residuals)
     number = mask_numbers(seen)
     for pattern in range(number.max() + 1):
@@ -77,18 +79,15 @@ def likeliest_ramp(time: np.ndarray, residuals: np.ndarray, first: np.ndarray) -
         gain = (moments[start] - moments[stop]) ** 2 / (squares + 1e-12 * gram.max())[:, None]
         allowed = grid[start, None] >= first[own]
         best = np.where(allowed, gain, -1).argmax(0)
-        ends[:, own] = np.where(allowed.any(0), [grid[start[best]], grid[stop[best]]], grid[0])
+        left = residuals[np.ix_(rows, own)] - line @ (line.T @ residuals[np.ix_(rows, own)])
+        # A drift that passes for the noise has to be most of it.
+        most = allowed.any(0) & (2 * gain[best, np.arange(len(own))] > (left**2).sum(0))
+        ends[:, own] = np.where(most, [grid[start[best]], grid[stop[best]]], 0)
     return ends
 
 
 @jax.jit
-def _onsets(bank: Bank, precision: Array, time: Array, patterns: Pattern, question: Question) -> Onsets:
-    return jax.vmap(lambda *own: _pattern_onsets(bank, precision, time, *own))(patterns, question)
-
-
-def _pattern_onsets(
-    bank: Bank, precision: Array, time: Array, pattern: Pattern, question: Question
-) -> Onsets:
+def _onsets(bank: Bank, precision: Array, time: Array, pattern: Pattern, question: Question) -> Onsets:
     data = cleaned(precision, time, pattern, question.changes)
     (readings, columns, points), size, at = data.columns.shape, len(precision), time[pattern.epochs]
     filtering = gains(bank.memories, bank.variances[:, question.setting[:1]], at, data.live)[0]

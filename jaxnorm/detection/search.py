@@ -1,9 +1,11 @@
 """Add changes to the fit one at a time, for as long as their Bayes factor passes the limit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from jaxnorm.core.arrays import Array
 from jaxnorm.core.blocks import put_points, take_points
@@ -12,7 +14,8 @@ from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes, Shape
 from jaxnorm.noise.patterns import Regressors
 from jaxnorm.noise.regression import Posterior, Sizes, regress
-from jaxnorm.settings import HINDSIGHT, SIMPLER
+from jaxnorm.noise.spikes import spikes_in
+from jaxnorm.settings import FAR, HINDSIGHT, SIMPLER, SPIKE
 
 MOST_CHANGES = 32
 
@@ -103,7 +106,7 @@ class Search:
     def __call__(self, found: Explanation, signal: np.ndarray | None = None) -> Explanation:
         """Add changes to a fit, which this may overwrite. One begins by the epoch of any `signal`."""
         everyone, never = np.arange(len(self.limit)), np.full(len(self.limit), np.inf)
-        found = self._grown(found, everyone)
+        found = self._grown(self._with_jumps(found), everyone)
         found = self._grown(*self._with_ramp(found))
         if signal is None:
             return self._refined(found, never, np.full(len(never), -1))
@@ -121,24 +124,59 @@ class Search:
             found, active = self._with_best(found, active, self.limit, np.full(len(self.limit), np.inf))
         return found
 
+    def _with_jumps(self, found: Explanation) -> Explanation:
+        """Try all of a point's sudden, lasting jumps at once. One by one, each would hide the others."""
+        residuals, epoch = self.readings.residuals(found), np.arange(len(self.readings.values))[:, None]
+
+        def jumps(values: np.ndarray, which: np.ndarray | slice) -> np.ndarray:
+            size = values - pd.DataFrame(values).ffill().shift().to_numpy()
+            return (size**2 > 2 * (FAR * found.posterior.jitter[which]) ** 2) & (epoch >= self.first[which])
+
+        if not len(point := np.flatnonzero(jumps(residuals, slice(None)).sum(0) > 1)):
+            return found
+        marks = jumps(residuals[:, point] - spikes_in(residuals[:, point]), point)
+        several = (marks.sum(0) > 1) & (marks.sum(0) <= MOST_CHANGES - len(found.evidence))
+        onset = np.argsort(~marks[:, several], axis=0, kind="stable")[
+            : marks[:, several].sum(0).max(initial=0)
+        ]
+        shape = np.where(np.take_along_axis(marks[:, several], onset, 0), Shape.STEP, Shape.NONE)
+        return self._with_all(
+            found, point[several], Changes(shape, onset), lambda gain: gain / (shape >= 0).sum(0)
+        )[0]
+
     def _with_ramp(self, found: Explanation) -> tuple[Explanation, np.ndarray]:
         """Where the noise seems mostly slow, try a drift that stops, whose two ends hide each other."""
         point = np.flatnonzero(found.posterior.noise.sum(0) > 2 * found.posterior.variance)
         if not len(point) or len(found.evidence) > MOST_CHANGES - 2:
             return found, point[:0]
-        before, readings = take_points(found, point), self.readings.take(point)
-        ends = likeliest_ramp(readings.regressors.time, readings.residuals(before), self.first[point])
-        changes = Changes(
-            np.vstack([before.changes.shape, np.full(ends.shape, Shape.DRIFT)]),
-            np.vstack([before.changes.onset, ends]),
-        )
-        after = readings.fit(changes, np.pad(before.evidence, ((0, 2), (0, 0))))
-        gain = after.posterior.evidence - before.posterior.evidence - np.log(after.sizes.error[-2:]).sum(0)
-        after.evidence[-2:] = (gain - np.log(RAMP_ENDS)) * self.margin
-        if len(best := np.flatnonzero((after.evidence[-1] > self.limit[point]) & (ends[1] > ends[0]))):
-            found = _with_place(_with_place(found))
-            put_points(found, point[best], take_points(after, best))
-        return found, point[best]
+        residuals = self.readings.take(point).residuals(take_points(found, point))
+        ends = likeliest_ramp(self.readings.regressors.time, residuals, self.first[point])
+        point, ends = take_points((point, ends), ends[1] > ends[0])
+        ramp = Changes(np.full(ends.shape, Shape.DRIFT), ends)
+        return self._with_all(found, point, ramp, lambda gain: (gain - np.log(RAMP_ENDS)) * self.margin)
+
+    def _with_all(
+        self,
+        found: Explanation,
+        point: np.ndarray,
+        added: Changes,
+        evidence: Callable[[np.ndarray], np.ndarray],
+    ) -> tuple[Explanation, np.ndarray]:
+        """Add several changes at those points where the `evidence` from their joint gain passes the limit."""
+        if not len(point):
+            return found, point
+        after, gain = self._tried(found, point, added)
+        after.evidence[-len(added.shape) :] = evidence(gain)
+        return _accepted(found, point, after, np.flatnonzero(after.evidence[-1] > self.limit[point]))
+
+    def _tried(self, found: Explanation, point: np.ndarray, added: Changes) -> tuple[Explanation, np.ndarray]:
+        """Fit some points with further changes, and return the log likelihood ratio of those too."""
+        before, count = take_points(found, point), len(added.shape)
+        changes = Changes(*(np.vstack(pair) for pair in zip(before.changes, added, strict=True)))
+        after = self.readings.take(point).fit(changes, np.pad(before.evidence, ((0, count), (0, 0))))
+        # Dividing by a size's standard error takes out its flat prior.
+        prior = np.log(np.where(added.shape >= 0, after.sizes.error[-count:], 1)).sum(0)
+        return after, after.posterior.evidence - before.posterior.evidence - prior
 
     def _evidence(self, log_bayes_factor: np.ndarray, shape: np.ndarray, gradual: np.ndarray) -> np.ndarray:
         return (log_bayes_factor + HINDSIGHT - SIMPLER * shape) * np.where(gradual, self.margin, 1)
@@ -154,25 +192,19 @@ class Search:
         before, readings, first = take_points(found, active), self.readings.take(active), self.first[active]
         onsets = readings.onsets(before.posterior, before.changes, first, last[active])
         tried = (np.isfinite(readings.values) & (np.arange(len(readings.values))[:, None] >= first)).sum(0)
-        # Noise alone gives each onset a Bayes factor of about one.
-        promising = np.minimum(np.log(np.maximum(tried, 1)) + 1, limit[active] / self.margin - HINDSIGHT)
+        # Noise alone gives each onset a Bayes factor of about one. A promising change is halfway from there.
+        chance, needed = np.log(np.maximum(tried, 1)), limit[active] / self.margin - HINDSIGHT
+        promising = np.minimum(np.clip((chance + needed) / 2, chance + 1, chance + SPIKE), needed)
         shape, place = np.nonzero(onsets.total > np.maximum(promising, IMPOSSIBLE / 2))
         if not len(place):
             return found, place
-        point, before = active[place], take_points(before, place)
-        added = (shape, onsets.onset[shape, place])
-        changes = Changes(*(np.vstack(pair) for pair in zip(before.changes, added, strict=True)))
-        after = readings.take(place).fit(changes, np.pad(before.evidence, ((0, 1), (0, 0))))
-        # Dividing by the size's standard error takes out its flat prior, which leaves the likelihood ratio.
-        gain = after.posterior.evidence - before.posterior.evidence - np.log(after.sizes.error[-1])
+        point = active[place]
+        after, gain = self._tried(found, point, Changes(shape[None], onsets.onset[shape, place][None]))
         gradual = onsets.peak[shape, place] - SIMPLER * shape > onsets.peak[Shape.STEP, place]
         after.evidence[-1] = self._evidence(gain + (onsets.total - onsets.peak)[shape, place], shape, gradual)
         order = np.lexsort((SIMPLER * shape - gain, after.evidence[-1] <= limit[point], point))
         best = order[np.unique(point[order], return_index=True)[1]]
-        if len(best := best[after.evidence[-1, best] > limit[point[best]]]):
-            found = _with_place(found)
-            put_points(found, point[best], take_points(after, best))
-        return found, point[best]
+        return _accepted(found, point, after, best[after.evidence[-1, best] > limit[point[best]]])
 
     def _refined(self, found: Explanation, signal: np.ndarray, signalled: np.ndarray) -> Explanation:
         """Choose each change's shape and onset again beside the others, and drop it if they replace it."""
@@ -197,9 +229,16 @@ class Search:
         return found
 
 
-def _with_place(found: Explanation) -> Explanation:
-    def longer(array: np.ndarray, fill: int = 0) -> np.ndarray:
-        return np.pad(array, ((0, 1), (0, 0)), constant_values=fill)
-
-    changes = Changes(longer(found.changes.shape, Shape.NONE), longer(found.changes.onset))
-    return Explanation(found.posterior, changes, Sizes(*map(longer, found.sizes)), longer(found.evidence))
+def _accepted(
+    found: Explanation, point: np.ndarray, after: Explanation, best: np.ndarray
+) -> tuple[Explanation, np.ndarray]:
+    """Put the `best` of the fits that were tried in place of their points' earlier ones."""
+    if len(best):
+        spare = ((0, len(after.evidence) - len(found.evidence)), (0, 0))
+        shape = np.pad(found.changes.shape, spare, constant_values=Shape.NONE)
+        onset, size, error, evidence = (
+            np.pad(a, spare) for a in (found.changes.onset, *found.sizes, found.evidence)
+        )
+        found = Explanation(found.posterior, Changes(shape, onset), Sizes(size, error), evidence)
+        put_points(found, point[best], take_points(after, best))
+    return found, point[best]

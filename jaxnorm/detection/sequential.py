@@ -79,7 +79,7 @@ def watch(readings: Readings, posterior: Posterior, start: np.ndarray, doubts: D
         usual_interval(time[seen.any(1)]),
         (seen & (np.arange(epochs)[:, None] >= start)).sum(0).max(),
     )
-    length = padded_length(most) if most > LATEST else LATEST
+    length = padded_length(2 * most) // 2 if most > LATEST else LATEST
     number = np.arange(-NEIGHBOURS, length)[:, None]
 
     def run(block: tuple[np.ndarray, np.ndarray, np.ndarray, Posterior, Doubts]) -> Watch:

@@ -45,13 +45,20 @@ class Bank(NamedTuple):
             spectrum = np.zeros(MEMORIES)
             for own in chain:
                 others = lengths[[other for other in chain if other != own]]
-                spectrum[own] = 1 / lengths[own] / np.prod(lengths[own] ** 2 - others**2) * lengths[own] ** (2 * len(chain) - 2)
+                spectrum[own] = (
+                    1
+                    / lengths[own]
+                    / np.prod(lengths[own] ** 2 - others**2)
+                    * lengths[own] ** (2 * len(chain) - 2)
+                )
             roughness = -np.expm1(-1 / lengths) @ spectrum
             columns += [np.append(1, size * spectrum / roughness) for size in (10, 1000)]
         variances = np.stack(columns, axis=1)
         variances /= np.append(1, -np.expm1(-1 / lengths)) @ variances
         variances = np.pad(variances, ((0, 0), (0, len(NEIGHBOURS))), "edge")
-        log_weights = np.pad(np.full(len(columns), -np.log(len(columns))), (0, len(NEIGHBOURS)), constant_values=-1e3)
+        log_weights = np.pad(
+            np.full(len(columns), -np.log(len(columns))), (0, len(NEIGHBOURS)), constant_values=-1e3
+        )
         return cls(lengths * interval, variances, log_weights, np.zeros(()), np.full((), np.inf))
 
     def refined(self, likelihood: np.ndarray) -> Self:

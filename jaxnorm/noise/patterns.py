@@ -11,7 +11,6 @@ from jaxnorm.core.blocks import in_parallel, to_numpy
 
 CHUNK = 32  # readings that are filtered between two matrix products
 NARROW, WIDE = 8, 64  # points in a block
-GPU_READINGS = 2**14  # in a batch of patterns
 
 
 class Regressors(NamedTuple):
@@ -46,10 +45,10 @@ def map_patterns(
     kind: np.ndarray | int = 0,
     may_be_wide: bool = True,
 ) -> Any:
-    """Run `function(time, patterns, own)` on batches of patterns, and put its outcomes in the points' order.
+    """Run `function(time, pattern, own)` on blocks of points, and put its outcomes in the points' order.
 
     Args:
-        function: Gets its last two arguments with a leading axis of patterns, and answers likewise.
+        function: Gets points of one pattern, and answers with points on the last axis.
         regressors: For every epoch.
         values: (epochs, points), with NaN in gaps.
         group: Each point's group of regressors.
@@ -68,29 +67,19 @@ def map_patterns(
     starts = np.flatnonzero((np.arange(points) - first[label[order]]) % width == 0)
     stops = np.append(starts[1:], points)
     members = order[np.minimum(starts[:, None] + np.arange(width), stops[:, None] - 1)]
-    batch = 1 if jax.default_backend() == "cpu" else max(1, GPU_READINGS // length)
     time = np.pad(regressors.time, (0, length - epochs), "edge")
 
-    def run(start: int) -> Any:
-        which = members[np.minimum(np.arange(start, start + batch), len(members) - 1)]
-        seen = observed[:, which[:, 0]].T
-        count = seen.sum(1)
-        rows = np.argsort(~seen, axis=1, kind="stable")
-        rows = np.take_along_axis(rows, np.minimum(np.arange(length), np.maximum(count, 1)[:, None] - 1), 1)
-        readings = np.nan_to_num(values[rows[:, :, None], which[:, None]], copy=False)
-        patterns = Pattern(rows, count, regressors.terms[group[which[:, :1]], rows], readings)
-        return to_numpy(
-            function(time, patterns, jax.tree.map(lambda a: np.moveaxis(a[..., which], -2, 0), own))
-        )
+    def run(which: np.ndarray) -> Any:
+        seen = np.flatnonzero(observed[:, which[0]])
+        rows = np.pad(seen, (0, length - len(seen)), "edge") if len(seen) else np.zeros(length, int)
+        pattern = Pattern(rows, len(seen), regressors.terms[group[which[0]], rows], values[:, which][rows])
+        return to_numpy(function(time, pattern, jax.tree.map(lambda array: array[..., which], own)))
 
     place = np.empty(points, int)
     place[members.ravel()] = np.arange(members.size)
-
-    def joined(*batches: np.ndarray) -> np.ndarray:
-        whole = np.concatenate([pattern for batch in batches for pattern in batch], axis=-1)
-        return whole.take(place, -1)
-
-    return jax.tree.map(joined, *in_parallel(run, range(0, len(members), batch)))
+    return jax.tree.map(
+        lambda *blocks: np.concatenate(blocks, axis=-1).take(place, -1), *in_parallel(run, members)
+    )
 
 
 def mask_numbers(observed: np.ndarray) -> np.ndarray:

@@ -5,23 +5,29 @@
 For each setting the filter whitens y and X, and b, the sizes and s² are integrated out in closed form.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxnorm.core.arrays import Array
+from jaxnorm.core.blocks import take_points
 from jaxnorm.core.linalg import invert, sweep
 from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes
 from jaxnorm.noise.filter import gains, whiten
-from jaxnorm.noise.patterns import CHUNK, WIDE, Pattern, Regressors, map_patterns
+from jaxnorm.noise.patterns import CHUNK, NARROW, WIDE, Pattern, Regressors, map_patterns
 from jaxnorm.noise.spikes import departures, excess, jitter
 from jaxnorm.settings import CONFIRMING_READINGS, SPIKE
 
 # The precision of a coefficient about which nothing is known beforehand.
 FLAT = 1e-12
+
+Outcome = TypeVar("Outcome")
+Each = TypeVar("Each")
 
 
 class Posterior(NamedTuple):
@@ -55,24 +61,45 @@ def regress(
     bank: Bank, regressors: Regressors, values: np.ndarray, group: np.ndarray, changes: Changes
 ) -> tuple[Posterior, Sizes]:
     """Fit (epochs, points) values, which are NaN at the epochs to leave out."""
-    places = len(changes.shape)
-    posterior, sizes = map_patterns(
-        lambda time, patterns, own: _regress(bank, regressors.precision, time, patterns, own),
-        regressors,
-        values,
-        group,
-        with_room(changes),
-        may_be_wide=places <= 2,
-    )
-    return posterior, Sizes(*(array[:places] for array in sizes))
+
+    def run(which: np.ndarray | slice, own: Changes) -> tuple[Posterior, Sizes]:
+        function = partial(_regress, bank, regressors.precision)
+        return map_patterns(
+            function, regressors, values[:, which], group[which], own, may_be_wide=len(own.shape) <= 2
+        )
+
+    return by_room(run, changes)
 
 
-def with_room(changes: Changes) -> Changes:
-    """Add unused places up to 2, 8 or 32, so that few shapes are compiled."""
-    places, points = changes.shape.shape
-    room = 0 if places == 0 and points >= 4 * WIDE else 2 << ((max(places, 2) - 1).bit_length() & ~1)
-    spare = Changes.none(points, room - places)
-    return Changes(*(np.concatenate(pair) for pair in zip(changes, spare, strict=True)))
+def by_room(run: Callable[[Any, Changes], tuple[Outcome, Each]], changes: Changes) -> tuple[Outcome, Each]:
+    """Run points with few changes apart from those with many, each with room for just a few more.
+
+    `run` gets some points and their changes, and returns their arrays and their (changes, points) arrays.
+    """
+    places, used = len(changes.shape), changes.shape >= 0
+    order, count = np.argsort(~used, axis=0, kind="stable"), used.sum(0)
+    room = np.array([2, 4, 8, 32, 32 + places])[np.searchsorted([2, 4, 8, 32], count)]
+    # Each shape takes seconds to compile, which only many points repay.
+    for few in (0, 1):
+        room[count == few] = few if (count == few).sum() >= 4 * WIDE else 2
+    room[room == 4] = 4 if (room == 4).sum() >= NARROW * NARROW else 8
+    outcomes, members = [], [np.flatnonzero(room == size) for size in np.unique(room)]
+    for which in members:
+        size = room[which[0]]
+        own = (np.take_along_axis(array[:, which], order[:size, which], 0) for array in changes)
+        spare = Changes.none(len(which), max(size - places, 0))
+        outcome, each = run(
+            which if len(members) > 1 else slice(None), Changes(*map(np.vstack, zip(own, spare, strict=True)))
+        )
+        back = np.argsort(order[:, which], axis=0).clip(max=size)
+        each = jax.tree.map(
+            lambda a, back=back: np.take_along_axis(np.pad(a, ((0, 1), (0, 0))), back, 0), each
+        )
+        outcomes.append((outcome, each))
+    if len(members) == 1:
+        return outcomes[0]
+    joined = jax.tree.map(lambda *arrays: np.concatenate(arrays, axis=-1), *outcomes)
+    return take_points(joined, np.argsort(np.concatenate(members)))
 
 
 class Cleaned(NamedTuple):
@@ -114,11 +141,14 @@ def unused_places(changes: Changes, squares: Array) -> Array:
     return jnp.eye(len(squares))[..., None] * ((changes.shape < 0) + 1e-12 * squares + 1e-30)
 
 
-def _products(left: Array, right: Array | None = None) -> Array:
-    """Sum outer products of (rows, settings, columns, points) arrays over the rows, which XLA is slow at."""
-    return sum(
-        a[:, :, None] * b[:, None] for a, b in zip(left, left if right is None else right, strict=True)
-    )
+def _products(left: Array, right: Array) -> Array:
+    """Sum outer products of (rows, settings, columns, points) arrays. XLA is slow at the plain reduction."""
+
+    def add(total: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
+        return total + pair[0][:, :, None] * pair[1][:, None], None
+
+    settings, columns, points = left.shape[1:]
+    return jax.lax.scan(add, jnp.zeros((settings, columns, columns, points)), (left, right), unroll=4)[0]
 
 
 def _least_variance(values: Array, center: Array, live: Array) -> Array:
@@ -131,11 +161,7 @@ def _least_variance(values: Array, center: Array, live: Array) -> Array:
 
 
 @jax.jit
-def _regress(bank: Bank, precision: Array, time: Array, patterns: Pattern, changes: Changes) -> tuple:
-    return jax.vmap(lambda *own: _regress_pattern(bank, precision, time, *own))(patterns, changes)
-
-
-def _regress_pattern(
+def _regress(
     bank: Bank, precision: Array, time: Array, pattern: Pattern, changes: Changes
 ) -> tuple[Posterior, Sizes]:
     data = cleaned(precision, time, pattern, changes)
@@ -147,7 +173,7 @@ def _regress_pattern(
         state, white = whiten(chunk[0], chunk[1], carry[0])
         own = white[..., size:].reshape(CHUNK, settings, columns, points)
         cross = jnp.einsum("rki,rkj->kij", white[..., :size], white)
-        return (state, carry[1] + cross, carry[2] + _products(own)), None
+        return (state, carry[1] + cross, carry[2] + _products(own, own)), None
 
     both = jnp.concatenate([pattern.terms, data.columns.reshape(readings, -1)], axis=1)
     chunks = jax.tree.map(lambda a: a.reshape(-1, CHUNK, *a.shape[1:]), (filtering, both))

@@ -67,12 +67,16 @@ def spikes_in(residuals: np.ndarray) -> np.ndarray:
     return map_blocks(run, residuals, 8 if epochs > 4096 else 64)
 
 
+def normal_scale(departures: np.ndarray) -> Array:
+    """Estimate each column's standard deviation about zero. Half of normal noise is within 0.6745 of it."""
+    return np.nanmedian(np.abs(departures), axis=0) / 0.6745
+
+
 def bursts_in(residuals: np.ndarray) -> np.ndarray:
     """Return what pulls in the spikes, and then whatever is still far from the residuals' median."""
     spikes = spikes_in(residuals)
     departure = residuals - spikes - np.nanmedian(residuals, axis=0)
-    # Half of normal noise is within 0.6745 standard deviations.
-    scale = np.nanmedian(np.abs(departure), axis=0) / 0.6745
+    scale = normal_scale(departure)
     return spikes + np.nan_to_num(excess(departure, np.where(scale > 0, scale, np.inf)))
 
 

@@ -87,7 +87,8 @@ def learn_factors(y: Array, mask: Array, rank: int | None = None) -> tuple[np.nd
             np.asarray(principal_axes(scaled, 1)[1]),
         )
         # Chance gains about 1/epochs + 1/points, or more on smooth series. The remaining spectrum tells.
-        chance = [np.sum(squares[k:] ** 2) / (np.sum(squares[k:]) ** 2 + 1e-300) for k in range(1, most + 1)]
+        rest = squares[most:] + 1e-30
+        chance = np.sum(rest**2) / np.sum(rest) ** 2 - 1 / max(points - most, 1) + 1 / points
         rank = int(np.cumprod(gains > chance).sum())
     loadings = np.zeros((points, 0))
     for _ in range(REFINEMENTS if rank else 0):

@@ -21,15 +21,20 @@ class Contrasts(NamedTuple):
     parts: Array  # (drivers + 2, directions, directions) the variance from each driver, the season and bends
 
     @classmethod
-    def of(cls, response: Response, design: Design, together: Array = (0,)) -> Self:
-        """Work them out from the design at the fitted epochs, for drivers that rise `together`."""
+    def of(cls, response: Response, design: Design, rises: Array = (1.0,)) -> Self:
+        """Work them out at the fitted epochs, for a warming in which the drivers rise so far."""
         terms, series = response.terms, sources(design)
         driver, lag = terms.roles(design)
         slopes, values = terms.slopes(series).mean(0), terms(series)
-        by_lag = np.isin(driver, together) & (lag == np.arange(1 + design.lagged.shape[2])[:, None])
-        parts = [values * (driver == number) for number in (*range(design.drivers.shape[1]), SEASON)]
-        parts.append(values - series[:, terms.source] * slopes)
-        effects = [(part - part.mean(0)) @ response.basis for part in parts]
+        by_lag = (
+            (driver == np.arange(len(rises))[:, None]).T
+            @ np.array(rises)
+            * (lag == np.arange(1 + design.lagged.shape[2])[:, None])
+        )
+        members = [driver == number for number in (*range(design.drivers.shape[1]), SEASON)]
+        effects = [values[:, own] @ response.basis[own] for own in members]
+        effects.append((values - series[:, terms.source] * slopes) @ response.basis)
+        effects = [effect - effect.mean(0) for effect in effects]
         return cls(by_lag * slopes @ response.basis, np.stack([effect.T @ effect for effect in effects]))
 
     def variances(self, posterior: Posterior) -> np.ndarray:
@@ -42,13 +47,15 @@ class Contrasts(NamedTuple):
         """Reduce a posterior to the arrays that `columns` describes."""
         own = slice(2, 2 + self.slopes.shape[1])
         mean, slopes = posterior.mean[own], self.slopes @ posterior.mean[own]
-        size = ((self.parts @ mean) * mean).sum(1)
+        gradient = self.parts @ mean
+        size = (gradient * mean).sum(1)
+        variance = np.einsum("aip,ijp,ajp->ap", gradient, posterior.covariance[own, own], gradient)
         return {
             "estimates": np.stack([slopes.sum(0), posterior.mean[1]]),
             "errors": np.sqrt(self.variances(posterior).clip(0)),
             "degrees_of_freedom": posterior.degrees_of_freedom,
             "lag_slopes": slopes,
-            "needed": size > SPIKE**2 * np.tensordot(self.parts, posterior.covariance[own, own], 2).clip(0),
+            "needed": size**2 > SPIKE**2 * variance.clip(0),
         }
 
 

@@ -33,15 +33,12 @@ def heldout_predictions(regressors: Regressors, values: np.ndarray, group: np.nd
 
 
 @jax.jit
-def _predict(precision: Array, time: Array, patterns: Pattern, _: None) -> Array:
-    def predict(pattern: Pattern) -> Array:
-        live = (jnp.arange(len(time)) < pattern.count)[:, None]
-        columns = (pattern.terms * live).reshape(len(time), FOLDS, -1).swapaxes(0, 1)
-        training, tested = columns[..., :-1] * (1 - columns[..., -1:]), columns[..., :-1] * columns[..., -1:]
-        center = pattern.values[0]
-        inverse = invert((training.swapaxes(1, 2) @ training + jnp.diag(precision)).transpose(1, 2, 0))
-        fits = inverse.transpose(2, 0, 1) @ (training.swapaxes(1, 2) @ (pattern.values - center))
-        predicted = (jnp.einsum("fri,fip->rp", tested, fits) + center) * live
-        return jnp.zeros_like(predicted).at[pattern.epochs].add(predicted)
-
-    return jax.vmap(predict)(patterns)
+def _predict(precision: Array, time: Array, pattern: Pattern, _: None) -> Array:
+    live = (jnp.arange(len(time)) < pattern.count)[:, None]
+    columns = (pattern.terms * live).reshape(len(time), FOLDS, -1).swapaxes(0, 1)
+    training, tested = columns[..., :-1] * (1 - columns[..., -1:]), columns[..., :-1] * columns[..., -1:]
+    center = pattern.values[0]
+    inverse = invert((training.swapaxes(1, 2) @ training + jnp.diag(precision)).transpose(1, 2, 0))
+    fits = inverse.transpose(2, 0, 1) @ (training.swapaxes(1, 2) @ (pattern.values - center))
+    predicted = (jnp.einsum("fri,fip->rp", tested, fits) + center) * live
+    return jnp.zeros_like(predicted).at[pattern.epochs].add(predicted)
