@@ -27,8 +27,9 @@ def stuck(values: np.ndarray, fitted: int) -> np.ndarray:
     The first `fitted` epochs say what recurs, so that dry spells and a joint that shuts are no faults.
     """
     marks = np.zeros(values.shape, bool)
-    repeats = ~(values[1:] != values[:-1]) | np.isnan(values[1:])
-    for column in np.flatnonzero(repeats.sum(0) >= CONFIRMING_READINGS):
+    repeats = (values[1:] == values[:-1]) | np.isnan(values[1:]) | np.isnan(values[:-1])
+    # Only a series with four equal readings in a row, gaps aside, can have such a run.
+    for column in np.flatnonzero((repeats[2:] & repeats[1:-1] & repeats[:-2]).any(0)):
         rows = np.flatnonzero(~np.isnan(values[:, column]))
         starts = np.flatnonzero(np.diff(values[rows, column], prepend=np.nan) != 0)
         lengths = np.diff(starts, append=len(rows))

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxnorm.core.arrays import Array
-from jaxnorm.core.blocks import in_parallel, to_numpy
+from jaxnorm.core.blocks import in_parallel, take_points, to_numpy
 
 CHUNK = 32  # readings that are filtered between two matrix products
 NARROW, WIDE = 8, 64  # points in a block
@@ -77,9 +77,9 @@ def map_patterns(
 
     place = np.empty(points, int)
     place[members.ravel()] = np.arange(members.size)
-    return jax.tree.map(
-        lambda *blocks: np.concatenate(blocks, axis=-1).take(place, -1), *in_parallel(run, members)
-    )
+    kept = slice(points) if np.array_equal(place, np.arange(points)) else place
+    joined = jax.tree.map(lambda *blocks: np.concatenate(blocks, axis=-1), *in_parallel(run, members))
+    return take_points(joined, kept)
 
 
 def mask_numbers(observed: np.ndarray) -> np.ndarray:

@@ -148,6 +148,8 @@ def _products(left: Array, right: Array) -> Array:
         return total + pair[0][:, :, None] * pair[1][:, None], None
 
     settings, columns, points = left.shape[1:]
+    if columns == 1:
+        return (left * right).sum(0)[:, None]
     return jax.lax.scan(add, jnp.zeros((settings, columns, columns, points)), (left, right), unroll=4)[0]
 
 
