@@ -1,6 +1,7 @@
 """Every chosen constant of the statistical model, each with its reason.
 
-Sizes of grids, samples and blocks stand beside the code that uses them: they only trade speed for resolution.
+Sizes of grids, samples and blocks stand beside the code that uses them, and so do thresholds that only spare
+work or say when a sensor is faulty.
 """
 
 # What the results mean. `detectable_step` is found this often within so many readings.

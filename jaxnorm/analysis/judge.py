@@ -24,7 +24,7 @@ from jaxnorm.detection.events import Event, events
 from jaxnorm.detection.search import Readings
 from jaxnorm.io.tall import THERMOMETER
 from jaxnorm.noise.patterns import Regressors
-from jaxnorm.normalizers.auto import estimates
+from jaxnorm.normalizers.auto.estimates import Contrasts, describe_response
 from jaxnorm.normalizers.chain import States
 from jaxnorm.settings import SPIKE
 
@@ -107,65 +107,30 @@ class Judge:
         own = [event for event in events(detection.found, period, time) if ok[event.point]]
         changed = np.isin(np.arange(len(ok)), [event.point for event in own if event.counts])
         changed |= ok & self._moved_by_shared(examined)
+        coverage = Coverage.of(time, points.values, usable, self.around.blind, status, period.tested)
 
-        explained = self._explained(examined)
-        columns = self._estimates(detection, THERMOMETER in points.attributes) | {
-            name: getattr(explained, name) for name in Explained._fields[:3]
-        }
-        normalized, residuals = self._series(points, examined, columns)
-        columns |= sufficiency(
-            columns,
-            Explained(*np.where(ok, explained, np.nan)),
-            self.baseline,
-            self.around.timeline,
-        )
-        columns["detectable_step"] = detection.detectable_step
-        if not ok.all():
-            columns |= {
-                name: pd.Series(cells).where(ok).array
-                for name, cells in columns.items()
-                if name not in ("verdict", "reason")
-            }
-        columns["status"] = status_names(status)
-        if self.method is not None:
-            columns = _with_method(columns, self.method.summary(points.states, points.ids))
-
-        tested = period.tested
-        coverage = Coverage.of(time, points.values, usable, self.around.blind, status, tested)
-        columns |= points.correlations | {
-            "method": pd.Categorical.from_codes(np.zeros(len(ok), int), [self.name]),
+        estimates = self._estimates(detection, THERMOMETER in points.attributes)
+        normalized, residuals = self._series(points, examined, estimates)
+        columns = self._described(points, examined, estimates) | {
             "possible_damage": changed,
             "state": coverage.states(changed, ok & detection.unconfirmed),
             "checked_until": epochs[coverage.until].where(coverage.until >= 0),
             "not_checked_for": coverage.cause,
         }
-        if self.around.timeline.drivers and not self.around.timeline.thermal:
-            first = f"coefficient_{self.around.timeline.drivers[0]}"
-            columns = {name.replace("thermal_coefficient", first): cells for name, cells in columns.items()}
         order = COLUMNS + [name for name in columns if name not in COLUMNS]
         table = pd.DataFrame({name: columns.get(name, np.nan) for name in order}, points.ids.rename("point"))
-        alarms = alarm_table(epochs, "point", points.ids, own)
-        return Judged(
-            normalized,
-            residuals,
-            np.where(ok, detection.chart, np.nan),
-            table,
-            alarms,
-            float(coverage.years.sum()),
-        )
+        chart, alarms = np.where(ok, detection.chart, np.nan), alarm_table(epochs, "point", points.ids, own)
+        return Judged(normalized, residuals, chart, table, alarms, float(coverage.years.sum()))
 
     def examine(self, values: np.ndarray) -> Examined:
         """Run the detector on (epochs, points) values as they were given."""
         usable, status = self.around.usable(values)
         filled = np.where(status == Status.OK, usable, self.stand_in) if status.any() else usable
         group = self.baseline.factors.group_of(filled[self.around.rows])
-        readings, period = (
-            Readings(self.baseline.bank, self._regressors, filled, group),
-            self.around.period(filled),
-        )
-        return Examined(
-            usable, status, readings, period, self.detector(readings, period, self._missing_variance)
-        )
+        readings = Readings(self.baseline.bank, self._regressors, filled, group)
+        period = self.around.period(filled)
+        detection = self.detector(readings, period, self._missing_variance)
+        return Examined(usable, status, readings, period, detection)
 
     def healthy(self, values: np.ndarray) -> np.ndarray:
         """Return values without the changes at the fitted epochs, which other methods should not fit."""
@@ -181,6 +146,28 @@ class Judge:
     def shared_events(self) -> list[Event]:
         """The changes in what the points share."""
         return events(self.shared.found, self.around.period(self.stand_in), self.around.time)
+
+    def _described(self, points: Points, examined: Examined, estimates: dict[str, Any]) -> dict[str, Any]:
+        """Return the columns that describe the fit. A point that has none gets only its status."""
+        timeline, ok = self.around.timeline, examined.status == Status.OK
+        explained = Explained(*np.where(ok, self._explained(examined), np.nan))
+        columns = estimates | {"detectable_step": examined.detection.detectable_step}
+        if not ok.all():
+            columns = {name: pd.Series(cells).where(ok).array for name, cells in columns.items()}
+        columns |= {
+            "r2": explained.r2,
+            "r2_heldout": explained.r2_heldout,
+            "r2_drivers": explained.r2_drivers,
+        }
+        columns |= sufficiency(estimates, explained, self.baseline, timeline)
+        columns["status"] = status_names(examined.status)
+        if self.method is not None:
+            columns = _with_method(columns, self.method.summary(points.states, points.ids))
+        if timeline.drivers and not timeline.thermal:
+            first = f"coefficient_{timeline.drivers[0]}"
+            columns = {name.replace("thermal_coefficient", first): cells for name, cells in columns.items()}
+        method = pd.Categorical.from_codes(np.zeros(len(ok), int), [self.name])
+        return columns | points.correlations | {"method": method}
 
     def _series(
         self, points: Points, examined: Examined, columns: dict[str, Any]
@@ -219,7 +206,7 @@ class Judge:
         # A point with its own thermometer follows that one, so its coefficient is for all warming alike.
         scale, temperatures = self.around.units.scale, self.around.timeline.temperatures
         rises = temperatures * scale[:1] / scale if own_thermometers else [1.0]
-        contrasts = estimates.Contrasts.of(self.baseline.response, self.around.fitted_design, rises)
+        contrasts = Contrasts.of(self.baseline.response, self.around.fitted_design, rises)
         summary, effects = contrasts.summarize(posterior), self.baseline.factors.loadings.shape[1]
         if shared is not None and effects:
             loadings = posterior.mean[2 + self.baseline.response.basis.shape[1] :][:effects]
@@ -228,7 +215,7 @@ class Judge:
                 @ (self.baseline.factors.exposure * loadings) ** 2
             )
             summary["errors"] = np.sqrt(summary["errors"] ** 2 + common)
-        return estimates.columns(summary, 1.0, self.around.units) | {
+        return describe_response(summary, 1.0, self.around.units) | {
             "components": np.full(posterior.mean.shape[1], effects)
         }
 

@@ -126,7 +126,7 @@ def learn(
         )
         custom = normalizer.fit(healthy.iloc[fitted], timeline.environment)
         model = replace(model, fitted_method=CustomMethod.of(custom, record, timeline.environment))
-    elif method_name(normalizer) != "auto":
+    elif method_name(normalizer) != "auto" or not normalizer.trend:
         healthy = model.unchanged_sample(judge)[fitted]
         model = replace(
             model, fitted_method=Chain.learn(normalizer, around.conditions.at(fitted), healthy, dated=True)

@@ -44,7 +44,7 @@ class Contrasts(NamedTuple):
         return np.stack([thermal, posterior.covariance[1, 1]])
 
     def summarize(self, posterior: Posterior) -> Arrays:
-        """Reduce a posterior to the arrays that `columns` describes."""
+        """Reduce a posterior to the arrays that `describe_response` describes."""
         own = slice(2, 2 + self.slopes.shape[1])
         mean, slopes = posterior.mean[own], self.slopes @ posterior.mean[own]
         gradient = self.parts @ mean
@@ -59,7 +59,7 @@ class Contrasts(NamedTuple):
         }
 
 
-def columns(summary: Arrays, scale: Array, units: Units, trend: bool = True) -> dict[str, Any]:
+def describe_response(summary: Arrays, scale: Array, units: Units, trend: bool = True) -> dict[str, Any]:
     """Describe points whose values were divided by `scale`."""
     values, errors, freedom = (
         summary["estimates"] * scale,

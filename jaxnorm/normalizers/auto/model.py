@@ -87,7 +87,7 @@ class Regression(BlockNormalizer):
         return state["coefficients"][0] + terms @ shared["basis"] @ state["coefficients"][2:]
 
     def describe(self, shared: Arrays, state: Arrays, units: Units) -> dict[str, Any]:
-        return estimates.columns(state, state["scale"], units, self.trend)
+        return estimates.describe_response(state, state["scale"], units, self.trend)
 
     def _fit(
         self, response: Response, bank: Bank, design: Design, values: np.ndarray
