@@ -28,10 +28,15 @@ def alarm_table(
     )
 
 
-def with_q_values(alarms: pd.DataFrame, tests: int) -> pd.DataFrame:
-    """Give Benjamini and Hochberg's q-values among `tests` series, strongest evidence first."""
+def with_q_values(alarms: pd.DataFrame, tests: int, until: pd.Timestamp | None) -> pd.DataFrame:
+    """Give Benjamini and Hochberg's q-values among `tests` series, strongest evidence first.
+
+    Those inside a baseline that lasts `until` then come last.
+    """
     order = np.lexsort((alarms["detected"], -alarms["z_score"].abs(), alarms["q_value"]))
     alarms = alarms.iloc[order].reset_index(drop=True)
     rank = (~alarms["point"].duplicated()).cumsum().to_numpy()
     scaled = alarms["q_value"].to_numpy() * tests / rank
-    return alarms.assign(q_value=np.minimum.accumulate(scaled[::-1])[::-1].clip(0, 1))
+    alarms = alarms.assign(q_value=np.minimum.accumulate(scaled[::-1])[::-1].clip(0, 1))
+    inside = (alarms["detected"] <= until).to_numpy() if until is not None else np.zeros(len(alarms), bool)
+    return alarms.iloc[np.argsort(inside, kind="stable")].reset_index(drop=True)

@@ -109,8 +109,8 @@ def _implausible(values: np.ndarray, time: np.ndarray, fitted: int, temperatures
 
 
 def _sustained(anomaly: np.ndarray, time: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Mark the stretches in which the anomaly's monthly mean is far off, for as long as it is clearly off."""
+    """Mark stretches in which a month's mean is as far off as only a rare single reading should be."""
     mean = running_mean(time, anomaly[:, None], np.full(len(time), SEASON_MEMORY / 2))[:, 0]
-    distance = np.abs(mean) / max(normal_scale(mean[known]), normal_scale(anomaly[known]) / SPIKE, 1e-9)
-    stretch = np.cumsum(np.diff(distance > SPIKE / 2, prepend=False))
-    return np.isin(stretch, stretch[distance > FAR]) & np.isfinite(anomaly)
+    scale = max(normal_scale(anomaly[known]), 1e-9)
+    stretch = np.cumsum(np.diff(np.abs(mean) > scale / 2, prepend=False))
+    return np.isin(stretch, stretch[np.abs(mean) > SPIKE * scale]) & np.isfinite(anomaly)

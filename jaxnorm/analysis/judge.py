@@ -23,9 +23,11 @@ from jaxnorm.detection.detector import BayesFactorDetector, Detection, Detector,
 from jaxnorm.detection.events import Event, events
 from jaxnorm.detection.search import Readings
 from jaxnorm.io.tall import THERMOMETER
+from jaxnorm.noise.changes import Changes, Shape
 from jaxnorm.noise.patterns import Regressors
 from jaxnorm.normalizers.auto.estimates import Contrasts, describe_response
 from jaxnorm.normalizers.chain import States
+from jaxnorm.normalizers.estimates import NORMAL_975
 from jaxnorm.settings import SPIKE
 
 ESTIMATES = [
@@ -230,16 +232,23 @@ class Judge:
         """Mark the points that clearly have a shared change, which their own tests may not show."""
         if not any(event.counts for event in self.shared_events):
             return False
-        changes, (_, _, readings, period, detection) = self.shared.found.changes, examined
+        found, (_, _, readings, period, detection) = self.shared.found, examined
         regressors = self.baseline.response.regressors(self.around.design, self.shared.unchanged.of_others)
         values = readings.values - detection.fit.total(self.around.time) * ~period.searched
-        sizes = (
-            Readings(readings.bank, regressors, values, readings.group)
-            .fit(changes.repeated(len(readings.group)))
-            .sizes
+        readings, moved = (
+            Readings(readings.bank, regressors, values, readings.group),
+            np.zeros(len(readings.group), bool),
         )
-        counts = (changes.shape > 0) | (changes.onset >= period.tested)
-        return (counts & (np.abs(sizes.size) > SPIKE * sizes.error)).any(0)
+        shape, onset = found.changes.repeated(len(moved))
+        counts = (shape > Shape.STEP) | (onset >= period.tested)
+        # Changes that look alike would each take the other's evidence, so they are fitted one at a time.
+        for place in np.flatnonzero(counts.any(1)):
+            alone = np.where(counts & (np.arange(len(shape)) != place)[:, None], Shape.NONE, shape)
+            size, error = (array[place] for array in readings.fit(Changes(alone, onset)).sizes)
+            # Less evidence is needed for a size that is nearer to the typical point's than to none.
+            needed = np.where(size / found.size[place] > 0.5, NORMAL_975, SPIKE)
+            moved |= counts[place] & (np.abs(size) > needed * error)
+        return moved
 
     @staticmethod
     def _fitted_mean(values: np.ndarray, period: Period) -> np.ndarray:

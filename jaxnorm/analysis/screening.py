@@ -146,6 +146,7 @@ def screen_all(
 ) -> Outcome:
     """Judge every part, and reduce their digests to findings of a bounded size."""
     judge, timeline = screen.judge, model.timeline
+    until = None if timeline.searched else timeline.epochs[timeline.fitted - 1]
     digests: list[Digest] = []
     alarmed: list[pd.DataFrame] = []
     alarms = [alarm_table(timeline.epochs, "shared", [None], judge.shared_events)]
@@ -154,11 +155,11 @@ def screen_all(
         alarms.append(digest.alarms)
         alarmed.append(digest.alarmed)
         if sum(map(len, alarmed)) > 4 * SHOWN_ALARMED:
-            alarmed = [_strongest(alarmed, with_q_values(_joined(alarms), 1))]
+            alarmed = [_strongest(alarmed, with_q_values(_joined(alarms), 1, until))]
     counts = sum((digest.counts for digest in digests), Counter())
     tests = max(counts["status:ok"], 1)
     series = tests + (judge.shared.median is not None)
-    table, hashes = with_q_values(_joined(alarms), series), [digest.hashes for digest in digests]
+    table, hashes = with_q_values(_joined(alarms), series, until), [digest.hashes for digest in digests]
     partitions = [
         digest.partition or InSource(screen.load, part) for digest, part in zip(digests, parts, strict=True)
     ]
@@ -168,7 +169,7 @@ def screen_all(
         drivers=timeline.drivers,
         quantities=timeline.quantities,
         method=model.name,
-        baseline_until=None if timeline.searched else timeline.epochs[timeline.fitted - 1],
+        baseline_until=until,
         new_since=timeline.epochs[first_new] if 0 < first_new < len(timeline.epochs) else None,
         false_alarm_rate=model.false_alarm_rate,
         expected_false_alarms=hazard(model.false_alarm_rate) * sum(d.years for d in digests) * series / tests,

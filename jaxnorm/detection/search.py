@@ -146,7 +146,7 @@ class Search:
 
     def _with_ramp(self, found: Explanation) -> tuple[Explanation, np.ndarray]:
         """Where the noise seems mostly slow, try a drift that stops, whose two ends hide each other."""
-        point = np.flatnonzero(found.posterior.noise.sum(0) > 2 * found.posterior.variance)
+        point = np.flatnonzero(_mostly_slow(found.posterior))
         if not len(point) or len(found.evidence) > MOST_CHANGES - 2:
             return found, point[:0]
         residuals = self.readings.take(point).residuals(take_points(found, point))
@@ -194,7 +194,10 @@ class Search:
         tried = (np.isfinite(readings.values) & (np.arange(len(readings.values))[:, None] >= first)).sum(0)
         # Noise alone gives each onset a Bayes factor of about one. A promising change is halfway from there.
         chance, needed = np.log(np.maximum(tried, 1)), limit[active] / self.margin - HINDSIGHT
-        promising = np.minimum(np.clip((chance + needed) / 2, chance + 1, chance + SPIKE), needed)
+        halfway = np.clip((chance + needed) / 2, chance + 1, chance + SPIKE)
+        # Slow noise may be a gradual change itself, and hides that far better than a step.
+        hidden = (np.arange(3)[:, None] > Shape.STEP) & _mostly_slow(before.posterior)
+        promising = np.minimum(np.where(hidden, chance, halfway), needed)
         shape, place = np.nonzero(onsets.total > np.maximum(promising, IMPOSSIBLE / 2))
         if not len(place):
             return found, place
@@ -227,6 +230,11 @@ class Search:
             own.changes.onset[place, which] = onset
         put_points(found, changed, readings.fit(own.changes, own.evidence))
         return found
+
+
+def _mostly_slow(posterior: Posterior) -> np.ndarray:
+    """Mark the points of whose noise less than half shows from one reading to the next."""
+    return posterior.noise.sum(0) > 2 * posterior.variance
 
 
 def _accepted(

@@ -41,7 +41,7 @@ class Watch(NamedTuple):
     information: Array  # the precision with which a step is measured in the promised readings
     latest: Array  # how far off the last reading is, or the last two together, in standard deviations
     memory: Array  # the share of the noise's variance that earlier readings predict
-    level: Array  # the mean square of the innovations' influence
+    level: Array  # the mean square of the plain innovations
 
 
 class Slots(NamedTuple):
@@ -181,7 +181,7 @@ def _watch(
             jax.nn.logsumexp(ratio.at[1].add(plain_log_weight(memory)), axis=(0, 1)),
             promised,
             measured[0],
-            heard[0, 0],
+            heard[1, 0],
             memory,
         )
 

@@ -21,7 +21,10 @@ QUANTITIES = {"thermal_coefficient": ("Thermal coefficient", "°C"), "velocity":
 @styled()
 def map_figure(findings: Findings) -> Sheet:
     """A panel for each quantity that the method gives, and one for the alarms."""
-    places, alarmed = located(findings, findings.sample), located(findings, findings.alarmed)
+    places, alarmed = (
+        located(findings, findings.sample),
+        located(findings, findings.alarmed[findings.alarmed["possible_damage"]]),
+    )
     places = places.sample(MOST_DOTS, random_state=0) if len(places) > MOST_DOTS else places
     columns = [column for column in QUANTITIES if len(words.known(findings, column))]
     everything = np.vstack([places, alarmed])

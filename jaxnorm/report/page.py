@@ -58,7 +58,7 @@ def _figures(findings: Findings) -> dict[str, Any]:
     changed = [details[point] for point in alarmed]
     if findings.shared is not None and len(findings.shared.alarms):
         changed.insert(0, findings.shared)
-    changed.sort(key=lambda detail: detail.alarms["q_value"].min())
+    changed.sort(key=lambda detail: detail.alarms.index.min())
     responding = [detail for detail in shown if detail.response is not None]
     has_map = len(selection.located(findings, findings.sample)) > 1
     has_steps = len(words.known(findings, "detectable_step")) > 0

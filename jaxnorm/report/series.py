@@ -70,10 +70,9 @@ def alarm_figure(findings: Findings, detail: Detail) -> Sheet:
         chart = figure.panel(RIGHT, 0.55, PANEL, 1.7)
         trace(chart, series["chart"].clip(lower=0), INK)
         entries["Alarm limit"] = chart.axhline(1, color=RED, linewidth=0.9)
-        if len(signals := series["chart"].reindex(pd.DatetimeIndex(detail.alarms["detected"])).dropna()):
-            (entries["First signal"],) = chart.plot(
-                _days(signals), signals.clip(lower=1), "o", color=RED, ms=5
-            )
+        signals = series["chart"].reindex(pd.DatetimeIndex(detail.alarms["detected"]))
+        if len(signals := signals[signals > 1]):
+            (entries["First signal"],) = chart.plot(_days(signals), signals.to_numpy(), "o", color=RED, ms=5)
         chart.set_ylim(0, max(1.25, chart.get_ylim()[1]))
         time_axis(chart, findings, since=findings.baseline_until)
         chart.set(title="Control chart", ylabel="Statistic / limit")

@@ -191,9 +191,8 @@ def change(findings: Findings, alarm: Any) -> str:
 
 
 def changes(findings: Findings) -> list[str]:
-    """Give the best supported changes a sentence each, with those inside a baseline last."""
-    tested = tested_alarms(findings)
-    alarms = pd.concat([tested, findings.alarms.drop(tested.index)])
+    """Give the best supported changes a sentence each."""
+    alarms = findings.alarms
     sentences = [
         f"{place(row)}: {change(findings, row)}, signalled {date(findings, row.detected)} "
         f"({evidence(row.q_value)} evidence)."
