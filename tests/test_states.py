@@ -1,5 +1,7 @@
 """A point is called unchanged only where it was watched, and one event is one alarm of the right kind."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxnorm as jn
+from jaxnorm.analysis.effects import Factors
 
 SCENE = jn.simulate.structure(8, 131, settlement=1.0, seed=1)
 Y, X = SCENE.displacement, SCENE.environment
@@ -177,3 +180,14 @@ def test_a_loggers_channels_follow_their_own_thermistors(tmp_path):
     )
     points = jn.analyze(jn.read_displacement(tmp_path / "log.csv")).points
     np.testing.assert_allclose(points["thermal_coefficient"], [0.5, -1.0], atol=0.02)
+
+
+def test_a_change_at_every_point_is_not_put_down_to_the_shared_effects():
+    loadings = np.random.default_rng(0).uniform(2, 4, (48, 1))
+    scatter = np.hypot(1, loadings[:, 0])
+    factors = SimpleNamespace(loadings=loadings, noise=np.ones(48), scatter=scatter)
+    everywhere, pier = 2.5 * loadings[:, 0], 20.0 * (np.arange(48) < 8)
+    np.testing.assert_array_equal(Factors.of_unmoved(factors, everywhere, scatter), everywhere)
+    np.testing.assert_allclose(
+        Factors.of_unmoved(factors, pier + loadings[:, 0] / 2, scatter), pier, atol=0.1
+    )

@@ -105,8 +105,9 @@ class Factors(NamedTuple):
             unmoved = expit((np.log(wide) - left**2 * (1 - 1 / wide)) / 2)
             gram = loadings.T @ (loadings * unmoved[:, None]) + np.eye(len(chance))
             chance = np.linalg.solve(gram, loadings.T @ (unmoved * y)).clip(-SPIKE, SPIKE)
-        # Where nearly all points moved, none can show it.
-        return sizes - unit * (loadings @ chance) * (SHARED_FROM_POINTS * unmoved.mean() >= 1)
+        # Where nearly all points moved, none can show it. The mixture alone may put that down to chance.
+        still = min(unmoved.mean(), np.mean(np.abs(sizes) < errors))
+        return sizes - unit * (loadings @ chance) * (SHARED_FROM_POINTS * still >= 1)
 
     def group_of(self, fitted: np.ndarray) -> np.ndarray:
         """Find the group of any points, so that none is predicted from itself or from a copy of itself."""
