@@ -65,6 +65,18 @@ def test_mintpy_in_radar_geometry_with_its_mask_and_coordinates(tmp_path):
     assert_pixels(read_displacement(path, points=["r0c1"]), ["r0c1"])
 
 
+def test_the_radar_is_known_from_what_a_product_states(tmp_path):
+    said = {"WAVELENGTH": "0.2384", "HEADING": "-168.5", "CENTER_INCIDENCE_ANGLE": "33.9"}
+    path = hdf5(tmp_path / "timeseries.h5", {"timeseries": METRES, "date": LABELS}, **said)
+    layout = open_displacement(path).layout
+    assert (layout.wavelength, layout.heading, layout.incidence) == (0.2384, 191.5, 33.9)
+    path = hdf5(tmp_path / "cum.h5", {"cum": METRES, "imdates": LABELS.astype(np.int32)})
+    assert open_displacement(path).layout.wavelength is None
+    (tmp_path / "info").mkdir()
+    (tmp_path / "info" / "13parameters.txt").write_text("n_im:           4\nwavelength:     0.2360\n")
+    assert open_displacement(path).layout.wavelength == 0.236
+
+
 def test_a_mask_of_another_grid_is_not_used(tmp_path):
     corner = {"X_FIRST": "9", "Y_FIRST": "45", "X_STEP": "0.1", "Y_STEP": "-0.1"}
     path = hdf5(tmp_path / "geo_timeseries.h5", {"timeseries": METRES, "date": LABELS}, **corner)
@@ -206,6 +218,7 @@ def test_opera_products_are_joined_across_their_reference_dates(tmp_path):
     assert_pixels(frame[["r0c0", "r1c2"]], ["r0c0", "r1c2"])
     np.testing.assert_allclose(frame["r0c1"], [0, 2, np.nan, 6], rtol=1e-6)
     assert (layout_of(frame).pass_time, place(frame, "r1c2")) == ("14:07:52", [675, 855])
+    assert layout_of(frame).wavelength == pytest.approx(0.05547, abs=1e-5)
     next(tmp_path.glob("*_20200129T140752Z_v*")).unlink()
     with pytest.raises(InputError, match="start on 2020-01-29, but none ends then"):
         read_displacement(tmp_path)

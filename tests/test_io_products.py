@@ -80,6 +80,7 @@ def test_egms_zip_gives_the_pass_time(tmp_path):
     frame = read_displacement(path)
     assert_holds(frame, [f"{day} 17:12:30" for day in DAYS], [1, 2])
     assert layout_of(frame).format == "EGMS L2a"
+    assert layout_of(frame).wavelength == pytest.approx(0.05547, abs=1e-5)
 
 
 def test_logger_holds_responses_and_drivers(tmp_path):

@@ -84,6 +84,8 @@ def cube_source(data: Any) -> Source:
         crs=str(cube.attrs["crs"]) if "crs" in cube.attrs else None,
         utc=utc,
     )
+    if cube.ndim == 2:
+        layout = layout.with_named_units(_points(cube))
     layout = in_memory_layout(with_coordinates(layout, list(map(str, names))), cube.size // len(times))
     return Source(pd.DatetimeIndex(np.unique(times), name=time), layout, list(_slabs(cube)))
 

@@ -40,6 +40,7 @@ class Grid:
         axes: The names of the coordinates, which come from `transform` or else from layers of those names.
         transform: x and y at the centre of a pixel, as a 2 x 3 matrix that multiplies (column, row, 1).
         tile: The widest window that is worth reading, in a file that is stored in tiles.
+        wavelength, heading, incidence: These are as in `Layout`.
     """
 
     source: str
@@ -54,6 +55,26 @@ class Grid:
     pass_time: str | None = None
     tile: int | None = None
     notes: tuple[str, ...] = ()
+    wavelength: float | None = None
+    heading: float | None = None
+    incidence: float | None = None
+
+
+def with_radar(grid: Grid, said: Mapping[str, object]) -> Grid:
+    """Return `grid` with the radar's facts among a file's metadata, which are named as in MintPy."""
+    lowered = {name.lower(): str(value) for name, value in said.items()}
+
+    def number(low: float, high: float, *names: str) -> float | None:
+        stated = pd.to_numeric([lowered.get(name, "") for name in names], errors="coerce")
+        return next((float(value) for value in stated if low < value < high), None)
+
+    heading = number(-360, 360, "heading")
+    return replace(
+        grid,
+        wavelength=number(0.001, 1, "wavelength", "radar_wavelength") or grid.wavelength,
+        heading=None if heading is None else heading % 360,
+        incidence=number(0, 90, "center_incidence_angle", "incidence_angle"),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +126,7 @@ def open_grid(grid: Grid, given: Options) -> Source:
     if scale != 1:
         notes.append(f"Values were converted from {stated} to mm.")
     layout = Layout(grid.source, grid.format, "points", date_format="%Y%m%d", unit=unit, notes=tuple(notes))
+    layout = replace(layout, wavelength=grid.wavelength, heading=grid.heading, incidence=grid.incidence)
     if grid.axes:
         crs = grid.crs or ("EPSG:4326" if grid.axes == DEGREES else None)
         layout = replace(layout, x=grid.axes[0], y=grid.axes[1], crs=crs, degrees=in_degrees(crs))

@@ -1,5 +1,6 @@
 """MintPy's and LiCSBAS's time series in HDF5, with the masks and geometry that lie beside them."""
 
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import polars as pl
 
 from jaxnorm.errors import InputError
 from jaxnorm.io.dates import parse_dates
-from jaxnorm.io.grid import DEGREES, MASK, PROJECTED, Grid
+from jaxnorm.io.grid import DEGREES, MASK, PROJECTED, Grid, with_radar
 from jaxnorm.io.names import listed, printable, require
 from jaxnorm.io.table import readable
 
@@ -91,7 +92,7 @@ def _said(file: Any) -> dict[str, str]:
 def _mintpy(grid: Grid, images: _Images, file: Any) -> Grid:
     said = _said(file)
     found, notes = _companions(images.path, file, grid.shape)
-    grid = replace(grid, unit=said.get("UNIT", grid.unit), notes=tuple(notes))
+    grid = replace(with_radar(grid, said), unit=said.get("UNIT", grid.unit), notes=tuple(notes))
     if "CENTER_LINE_UTC" in said:
         time = pd.Timestamp(int(float(said["CENTER_LINE_UTC"])), unit="s")
         grid = replace(grid, pass_time=f"{time:%H:%M:%S}")
@@ -139,6 +140,10 @@ def _companions(path: Path, file: Any, shape: tuple[int, int]) -> tuple[Layers, 
 
 
 def _licsbas(grid: Grid, images: _Images, file: Any) -> Grid:
+    # LiCSBAS also processes L-band data, and keeps the wavelength only among its parameters.
+    parameters = images.path.parent / "info" / "13parameters.txt"
+    if parameters.is_file():
+        grid = with_radar(grid, dict(re.findall(r"(\w+):\s*(\S+)", parameters.read_text("latin-1"))))
     mask = images.path.parent / "results" / "mask"
     if mask.is_file() and mask.stat().st_size == 4 * grid.shape[0] * grid.shape[1]:
         note = "Only the pixels in results/mask were read."

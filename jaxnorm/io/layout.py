@@ -1,10 +1,15 @@
 """What was understood about an input, and how that travels with a DataFrame."""
 
-from dataclasses import dataclass, field
+import re
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+
+from jaxnorm.io.quantities import unit_in
 
 Orientation = Literal["epochs", "points", "long"]
 
@@ -19,7 +24,7 @@ class Layout:
         orientation: What a row holds: an epoch, a point, or ("long") one value.
         point_label, time_label, value_label: The input's names for those columns.
         date_format: The input's spelling of dates, for `strftime`; None for ISO 8601.
-        unit: The unit of the values as read, where it is known.
+        unit: The unit of the values as read, where it is known and all points have the same.
         crs: The coordinate reference system of `x` and `y`, where it is known.
         x, y: The attributes that hold the coordinates.
         degrees: Whether those are longitude and latitude.
@@ -30,6 +35,11 @@ class Layout:
         roles: For a table with a row per epoch, the name and role of each column of numbers: "point",
             "driver", "time", "uncertainty", "housekeeping" or "unclear".
         unfinished: Whether the file is text whose last line has no line end, so its last value may be cut.
+        units: The name and unit of each point that has one, where the points differ. `unit_of` reads it.
+        wavelength: The radar's wavelength in metres. A phase cycle is half of it in displacement.
+        heading: The satellite's direction of flight in degrees, clockwise from north, from 0 to 360.
+        incidence: The angle in degrees between the line of sight and the vertical. Both angles hold for
+            the whole scene; a product that gives them for each point has them among its attributes.
     """
 
     source: str = "displacement"
@@ -50,6 +60,33 @@ class Layout:
     drivers: tuple[str, ...] = ()
     roles: tuple[tuple[str, str], ...] = ()
     unfinished: bool = False
+    units: tuple[tuple[str, str], ...] = ()
+    wavelength: float | None = None
+    heading: float | None = None
+    incidence: float | None = None
+
+    def unit_of(self, point: Hashable) -> str | None:
+        """Return the unit of a point's values, or None if it is not known."""
+        return self._unit_by_name.get(str(point), self.unit)
+
+    def with_units(self, units: Mapping[str, str | None]) -> Self:
+        """Return the layout for these points and their units, with one `unit` if they all share it."""
+        distinct = set(units.values())
+        if len(distinct) == 1:
+            return replace(self, unit=distinct.pop(), units=())
+        return replace(self, unit=None, units=tuple((name, unit) for name, unit in units.items() if unit))
+
+    def with_named_units(self, points: pd.Index) -> Self:
+        """Return the layout for these points, whose names may state units, as "Seepage (l/min)" does."""
+        names = list(map(str, points.tolist()))
+        # One search spares a million plain ids from being looked at one by one.
+        if not (self.units or re.search(r"[(\[°℃℉]|[_ ]mm\n", "\n".join([*names, ""]))):
+            return self
+        return self.with_units({n: self._unit_by_name.get(n) or unit_in(n) or self.unit for n in names})
+
+    @cached_property
+    def _unit_by_name(self) -> dict[str, str]:
+        return dict(self.units)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,9 +139,13 @@ class Origin(str):
 
 
 def layout_of(frame: pd.DataFrame | pd.Series) -> Layout:
-    """The layout of the file that `read_displacement` read this frame from, else a plain one."""
+    """Return the layout of the file that this frame was read from, or else a plain one.
+
+    The units are those of the frame's present columns, which may state them in their names.
+    """
     origin = frame.attrs.get("origin")
-    return origin.layout if isinstance(origin, Origin) else Layout()
+    layout = origin.layout if isinstance(origin, Origin) else Layout()
+    return layout.with_named_units(pd.Index([frame.name]) if isinstance(frame, pd.Series) else frame.columns)
 
 
 def attributes_of(frame: pd.DataFrame) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """NetCDF and Zarr through xarray: a cube of displacement, or weather at one site."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import polars as pl
 from jaxnorm.errors import InputError
 from jaxnorm.io import options
 from jaxnorm.io.gis import crs_name, in_degrees
-from jaxnorm.io.grid import DEGREES, MASK, Grid
+from jaxnorm.io.grid import DEGREES, MASK, Grid, with_radar
 from jaxnorm.io.layout import Layout
 from jaxnorm.io.names import Unclear, listed, require
 from jaxnorm.io.source import with_coordinates
@@ -172,6 +172,5 @@ def _as_grid(data: Any, cube: Any, name: str, time: str, source: str) -> Grid:
     format = "Zarr" if "chunks" in cube.encoding else "NetCDF"
     tile = cube.encoding.get("preferred_chunks", {}).get(dims[-1]) if len(dims) == 2 else None
     unit = _unit(cube) or None
-    return Grid(
-        source, format, images, times, (height, width), unit, axes, crs=crs, tile=tile, notes=tuple(notes)
-    )
+    grid = Grid(source, format, images, times, (height, width), unit, axes, crs=crs, tile=tile)
+    return replace(with_radar(grid, said), notes=tuple(notes))

@@ -26,6 +26,7 @@ class Product:
         coded: The columns whose cells are tenths, a comma and a quality code.
         tenths: Whether temperatures in °C have a decimal, so that whole numbers are in another unit.
         utc_since: Stamps before this date are an hour ahead of UTC.
+        wavelength: The radar's wavelength in metres, if the values lie along one satellite's line of sight.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Product:
     utc_since: str | None = None
     pass_time: str | None = None
     crs: str | None = None
+    wavelength: float | None = None
     notes: tuple[str, ...] = ()
 
     def codes(self, name: str) -> tuple[float, ...]:
@@ -49,6 +51,7 @@ class Product:
 
 
 OPEN_METEO_CREDIT = "Weather data by Open-Meteo.com (https://open-meteo.com/), under CC BY 4.0."
+SENTINEL_1_WAVELENGTH = 299_792_458 / 5.405e9  # metres, from the radar's centre frequency
 ISD_REJECTED = ("2", "3", "6", "7")  # the quality codes for suspect and erroneous values
 _INF = float("inf")
 _L3 = (
@@ -210,4 +213,5 @@ def _egms(table: Table) -> Product:
     level = re.search(r"(?:EGMS_|<product_level>)(L2[ab])", f"{table.source} {table.metadata}")
     starts = sorted(re.findall(r"<product_id>\w+?_\d{8}T(\d\d)(\d\d)(\d\d)_", table.metadata))
     pass_time = ":".join(starts[len(starts) // 2]) if starts else None
-    return Product(f"EGMS {level[1] if level else 'L2'}", unit="mm", pass_time=pass_time)
+    name = f"EGMS {level[1] if level else 'L2'}"
+    return Product(name, unit="mm", pass_time=pass_time, wavelength=SENTINEL_1_WAVELENGTH)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ class Quantity(NamedTuple):
 UNIT = re.compile(
     r"m|V|mV|mA|[kM]?N|t|(?i:[ckmuµμ]m|\w*met(er|re)s?|inch(es)?|ft|feet|k?hz|m?rad(ians?)?|\w*strain|[µμu]?ε"
     r"|celsius|fahrenheit|kelvin|(0\.1 ?)?(°|º|\*|deg(rees?)?\.?)?[ _]?[cfk]|℃|℉|°|deg|%|[hkm]?pa|m?bar|psi"
+    r"|m?gon|arc ?(sec|min)\w*|[cm]?m ?h[2₂]o|mm ?hg|[gl]pm|cfs|k?ohms?|kips?|lbf|ppm"
     r"|volts?|digits?|\w{1,2}[²³23]?/\w{1,3}[²³23]?|m ?(a\.?s\.?l\.?|ngf|ü\.? ?\w+\.?|s\.?l\.?m\.?|snm|aod))"
 )
 # A degree sign that went through the wrong encoding becomes a question mark or a replacement character.
@@ -34,6 +35,7 @@ _DEGREES = re.compile(
 )
 _SCALES = {"CELSIUS": "C", "℃": "C", "FAHRENHEIT": "F", "℉": "F", "KELVIN": "K", "TENTHS": "0.1C"}
 _MILLIMETRES = {"m": 1000.0, "cm": 10.0, "mm": 1.0, "um": 1e-3, "µm": 1e-3, "μm": 1e-3, "inch": 25.4}
+_UNIT_KEYS = ("unit", "units", "uom", "einheit", "unité", "unite", "unidad", "unità", "unidade", "eenheid")
 _PREFIXES = {"": "m", "centi": "cm", "milli": "mm", "micro": "um"}
 
 # These patterns match whole words of a name, so that "Windsor pier" and "Drain 3" measure no weather.
@@ -79,6 +81,11 @@ def unit_in(name: str) -> str | None:
         return bracketed
     found = _DEGREES.search(name) or re.search(r"(?<=[_ ])mm$|(?<=[(\[])mm(?=[)\]])", name)
     return found[0] if found else None
+
+
+def are_units(name: str, cells: Iterable[str | None]) -> bool:
+    """Tell whether a column gives each row's unit, rather than a geological unit or a part of a plant."""
+    return key(name) in _UNIT_KEYS and any(UNIT.fullmatch(cell or "") for cell in cells)
 
 
 def scale_of(unit: str | None) -> str | None:

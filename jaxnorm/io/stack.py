@@ -14,8 +14,9 @@ import pandas as pd
 
 from jaxnorm.errors import InputError
 from jaxnorm.io.gis import crs_name, in_degrees
-from jaxnorm.io.grid import DEGREES, PROJECTED, Grid
+from jaxnorm.io.grid import DEGREES, PROJECTED, Grid, with_radar
 from jaxnorm.io.names import listed, printable, quoted, require
+from jaxnorm.io.products import SENTINEL_1_WAVELENGTH
 from jaxnorm.io.table import readable
 
 TIFF = (".tif", ".tiff")
@@ -103,7 +104,7 @@ def open_stack(path: Path) -> Grid:
         notes.append("The images have several reference dates, and were joined into one series.")
     if opera := files[0].suffix.lower() not in TIFF:
         notes.append("Values outside each date's recommended_mask are gaps.")
-    return Grid(
+    grid = Grid(
         source,
         "OPERA DISP" if opera else "GeoTIFF stack",
         chained,
@@ -116,7 +117,9 @@ def open_stack(path: Path) -> Grid:
         pass_time,
         tile,
         tuple(notes),
+        SENTINEL_1_WAVELENGTH if files[0].name.startswith("OPERA_L3_DISP-S1") else None,
     )
+    return with_radar(grid, tags)
 
 
 def _displacement_files(folder: Path, source: str) -> list[Path]:

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from jaxnorm.io.layout import Chunk, Layout
 from jaxnorm.io.names import Unclear, find_columns, first_named, key, listed, quoted, split_unit
 from jaxnorm.io.options import Options
 from jaxnorm.io.products import Product
-from jaxnorm.io.quantities import length_in, to_millimetres
+from jaxnorm.io.quantities import are_units, length_in, to_millimetres
 from jaxnorm.io.roles import POINT, UNCLEAR, Roles, assign_roles
 from jaxnorm.io.source import Source, inside, split, with_coordinates, with_geometry, with_pass_time
 from jaxnorm.io.table import Table
@@ -148,8 +149,7 @@ def _by_epoch(readings: Readings, excluded: list[int], given: Options, layout: L
         paired = {point: table.names[sensor] for point, sensor in roles.thermometers.items()}
         attributes[THERMOMETER] = [paired.get(column) for column in columns]
     layout = replace(
-        with_coordinates(layout, list(table.site)),
-        unit=units[0] if len(set(units)) == 1 else None,
+        with_coordinates(layout, list(table.site)).with_units(dict(zip(names, units, strict=True))),
         utc=utc,
         notes=tuple(notes),
         roles=tuple((table.names[c], role) for c, role in (roles.of | dict.fromkeys(columns, POINT)).items()),
@@ -172,19 +172,31 @@ def _by_value(
         )
     first, point = factorize(ids)
     points = pd.Index(ids.gather(first).to_numpy(), dtype=str, name="point")
+    unit_column = next((c for c in readings.text if are_units(table.names[c], rows.text(c).unique())), None)
+    if unit_column is not None:
+        scale, units = _units_by_row(rows, unit_column, ids, point)
+        rows = replace(rows, frame=rows.frame.with_columns(units))
     steady = [c for c in columns if rows.raw(c).eq_missing(rows.raw(c).gather(first[point])).all()]
     value = _value_column(readings, [c for c in columns if c not in steady] or columns)
     heads = replace(rows, frame=rows.frame[first])
     attributes = heads.attributes({c: heads.kind(c) for c in steady if c != value})
+    if unit_column is None:
+        label, scale, unit = _convert(table, value, given)
+        layout = replace(layout, unit=unit).with_named_units(points)
+    else:
+        label = split_unit(table.names[value])[0]
+        layout = layout.with_units(dict(zip(points, heads.text(unit_column), strict=True)))
 
     layout = with_geometry(layout, table, list(attributes.select_dtypes("number").columns))
     keep = points.isin(given.points) if given.points else np.ones(len(points), bool)
     if given.bbox and layout.x:
         keep &= inside(given.bbox, *attributes[[layout.x, layout.y]].to_numpy(float, na_value=np.nan).T)
     cells = readings.values([value])[:, 0]
+    scales = np.broadcast_to(scale, cells.shape)
     if keep.any() and not keep.all():  # other points may have epochs of their own, which take room
         chosen = keep[point]
         rows, ids, times, cells = rows.filter(chosen), ids.filter(chosen), times[chosen], cells[chosen]
+        scales = scales[chosen]
         point, points, attributes = (np.cumsum(keep) - 1)[point[chosen]], points[keep], attributes[keep]
 
     epochs, epoch = np.unique(times, return_inverse=True)
@@ -202,17 +214,31 @@ def _by_value(
     notes = [*layout.notes, *blank_codes(values)]
     if unused := [table.names[c] for c in columns if c != value and c not in steady]:
         notes.append(f"Values are from {quoted(table.names[value])}. Left out: {listed(unused)}.")
-    label, scale, unit = _convert(table, value, given)
-    if scale != 1:
+    if (scales != 1).any():
         notes.append("Values were converted to mm.")
+        values[epoch[known], point[known]] *= scales[known]
     layout = replace(layout, orientation="long", point_label=table.names[id_column], value_label=label)
-    values *= scale
+    if layout.units:
+        layout = layout.with_named_units(points)  # those that were chosen may share one
     chunk = Chunk.of(points, values, attributes)
-    return (
-        epochs,
-        chunk if keep.any() else chunk.take(slice(0)),
-        replace(layout, unit=unit, notes=tuple(notes)),
-    )
+    return epochs, chunk if keep.any() else chunk.take(slice(0)), replace(layout, notes=tuple(notes))
+
+
+def _units_by_row(rows: Rows, column: int, ids: pl.Series, point: np.ndarray) -> tuple[Any, pl.Series]:
+    """Return each row's factor to mm and its unit after that. A blank cell has its point's unit."""
+    filled = pl.first().forward_fill().backward_fill().over(pl.Series(point))
+    stated = rows.text(column).to_frame().select(filled).to_series()
+    first, at = factorize(stated.fill_null(""))
+    scales, units = zip(*map(to_millimetres, stated.gather(first)), strict=True)
+    after = pl.Series(stated.name, units, pl.String).gather(at)
+    changed = after.ne_missing(after.gather(np.unique(point, return_index=True)[1][point]))
+    if changed.any():
+        row = changed.arg_true()[0]
+        raise InputError(
+            f"{rows.place(row)}: the unit of {quoted(ids[row])} changes to {quoted(stated[row])}. "
+            "Give each quantity that it measures a name of its own."
+        )
+    return np.array(scales)[at], after
 
 
 def _value_column(readings: Readings, columns: list[int]) -> int:

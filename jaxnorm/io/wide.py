@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 
 from jaxnorm.errors import InputError
-from jaxnorm.io.cells import MISSING, blank_codes
+from jaxnorm.io.cells import MISSING, Rows, blank_codes
 from jaxnorm.io.dates import has_time_of_day, merge_repeats, parse_dates, split_label, to_utc
 from jaxnorm.io.daynumbers import from_day_numbers, from_steps
 from jaxnorm.io.header import ID_KEYS
@@ -18,7 +18,7 @@ from jaxnorm.io.layout import Chunk, Layout
 from jaxnorm.io.names import first_named, key, listed, quoted, split_unit
 from jaxnorm.io.options import Options
 from jaxnorm.io.products import PASS_TIME_COLUMN, UNIT_COLUMN, Product
-from jaxnorm.io.quantities import length_in, to_millimetres
+from jaxnorm.io.quantities import are_units, length_in, to_millimetres
 from jaxnorm.io.source import Source, inside, with_coordinates, with_geometry, with_pass_time
 from jaxnorm.io.table import Block, Table
 from jaxnorm.io.zones import stated_zone
@@ -39,6 +39,7 @@ class _Plan:
     kinds: dict[int, type]
     axes: list[int]
     scales: np.ndarray
+    unit: int | None
     selection: Options
 
 
@@ -51,13 +52,7 @@ class _WidePart:
     def read(self) -> Chunk:
         plan, chosen = self.plan, self.plan.selection
         rows = self.block.read([*plan.dated, *(c for c, kind in plan.kinds.items() if kind is not str)])
-        if plan.id is None:
-            ids = (pl.int_range(len(rows), eager=True) + self.before + 1).cast(pl.String)
-        elif (ids := rows.text(plan.id)).has_nulls():
-            raise InputError(
-                f"{rows.place(ids.is_null().arg_true()[0])}: the point has no "
-                f"id in column {plan.id + 1}. Give it one, or delete the row."
-            )
+        ids = _ids(rows, plan.id, self.before)
         keep = ids.is_in(chosen.points).to_numpy() if chosen.points else np.ones(len(rows), bool)
         place = rows.numbers(plan.axes)  # refuses text, which other attributes may hold
         if chosen.bbox:
@@ -65,12 +60,28 @@ class _WidePart:
         rows, points = rows.filter(keep), pd.Index(ids.filter(keep).to_numpy(), dtype=str, name="point")
         values = rows.numbers(plan.dated)
         notes = blank_codes(values)
-        if (plan.scales != 1).any():
+        if plan.unit is not None and len(rows):
+            scales, units = zip(*map(to_millimetres, rows.text(plan.unit)), strict=True)
+            values *= scales
+            rows = replace(rows, frame=rows.frame.with_columns(pl.Series(str(plan.unit), units, pl.String)))
+        elif (plan.scales != 1).any():
             values *= plan.scales[:, None]
         _, values = merge_repeats(
             plan.times, values, points, lambda i: f"{plan.source}, column {quoted(rows.names[plan.dated[i]])}"
         )
         return replace(Chunk.of(points, values, rows.attributes(plan.kinds)), notes=notes)
+
+
+def _ids(rows: Rows, column: int | None, before: int) -> pl.Series:
+    """Return the ids in a column, or without one the numbers of the rows, which follow `before` others."""
+    if column is None:
+        return (pl.int_range(len(rows), eager=True) + before + 1).cast(pl.String)
+    if (ids := rows.text(column)).has_nulls():
+        raise InputError(
+            f"{rows.place(ids.is_null().arg_true()[0])}: the point has no "
+            f"id in column {column + 1}. Give it one, or delete the row."
+        )
+    return ids
 
 
 def date_columns(table: Table) -> Labels:
@@ -132,6 +143,10 @@ def open_wide(table: Table, labels: Labels, product: Product, given: Options) ->
     # A column that states the unit is part of the header, but a product's usual unit is a guess.
     own = product.unit if table.has(key(UNIT_COLUMN)) else length_in(table.preamble)
     stated = [table.unit(column) or own or given.units or product.unit for column in dated]
+    unit_column = next((c for c in kinds if are_units(names[c], table.sample.text(c))), None)
+    if unit_column is not None:
+        stated = [None] * len(dated)
+        notes.append(f"Each point's unit is from {quoted(names[unit_column])}, with lengths converted to mm.")
     scales, units = zip(*map(to_millimetres, stated), strict=True)
     if converted := {unit for unit, scale in zip(stated, scales, strict=True) if scale != 1}:
         notes.append(f"Values were converted from {listed(sorted(map(str, converted)))} to mm.")
@@ -146,13 +161,18 @@ def open_wide(table: Table, labels: Labels, product: Product, given: Options) ->
         utc=utc,
         notes=(*product.notes, *notes),
         unfinished=table.unfinished,
+        wavelength=product.wavelength,
     )
+    if unit_column is not None:
+        rows = table.read(dated)
+        own_units = zip(_ids(rows, id_column, 0), rows.text(unit_column), strict=True)
+        layout = layout.with_units({point: to_millimetres(unit)[1] for point, unit in own_units})
     numbers, words = table.sample.count_kinds(list(kinds))
     layout = with_geometry(layout, table, [names[i] for i in compress(kinds, numbers > words)])
     epochs, layout = with_pass_time(np.unique(times), layout, given.pass_time, product.pass_time)
     axes = [names.index(name) for name in (layout.x, layout.y) if name]
     kinds |= {axis: float for axis in axes if kinds[axis] is str}
-    plan = _Plan(source, dated, times, id_column, kinds, axes, np.array(scales), given)
+    plan = _Plan(source, dated, times, id_column, kinds, axes, np.array(scales), unit_column, given)
     counts = [len(block.read(dated)) if id_column is None else 0 for block in table.blocks[:-1]]
     parts = [
         _WidePart(block, plan, int(n)) for block, n in zip(table.blocks, np.cumsum([0, *counts]), strict=True)
