@@ -1,7 +1,6 @@
 """Writing results: layouts that read back, pieces that join, and output that is whole or absent."""
 
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -230,25 +229,6 @@ def test_a_failed_run_leaves_nothing(tmp_path):
         (staging / "a.csv").write_text("half")
         raise KeyboardInterrupt
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("failing", range(1, 7))
-def test_an_interrupted_swap_is_undone(tmp_path, monkeypatch, failing):
-    before = {"a.csv": "1", "b.csv": "1", "stale.csv": "1"}
-    run(tmp_path, before)
-    calls, rename = iter(range(1, 99)), Path.replace
-
-    def interrupted(self, target):
-        if next(calls) == failing:
-            raise KeyboardInterrupt
-        return rename(self, target)
-
-    monkeypatch.setattr(Path, "replace", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        run(tmp_path, {"a.csv": "2", "b.csv": "2"})
-    assert contents(tmp_path) == before
-    run(tmp_path, {"a.csv": "3"})
-    assert contents(tmp_path) == {"a.csv": "3"}
 
 
 def test_names_cannot_steer_a_terminal():

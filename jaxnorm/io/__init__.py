@@ -5,10 +5,11 @@ from jaxnorm.io.dates import has_time_of_day
 from jaxnorm.io.displacement import as_source, open_displacement, read_displacement, read_whole
 from jaxnorm.io.environment import read_environment
 from jaxnorm.io.layout import Chunk, Layout, attributes_of, layout_of
+from jaxnorm.io.manifest import results_format
 from jaxnorm.io.names import Unclear, printable, require
 from jaxnorm.io.quantities import Quantity, quantities_of
-from jaxnorm.io.source import Part, Source, check_points, drivers_of
-from jaxnorm.io.staging import staged_output
+from jaxnorm.io.source import Part, Source, check_points, drivers_of, paths_of
+from jaxnorm.io.staging import Receipt, staged_output
 from jaxnorm.io.writers import FORMATS, check_format, join_pieces, write_series_piece, write_table_piece
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Layout",
     "Part",
     "Quantity",
+    "Receipt",
     "Source",
     "Unclear",
     "as_source",
@@ -30,12 +32,14 @@ __all__ = [
     "layout_of",
     "like",
     "open_displacement",
+    "paths_of",
     "printable",
     "quantities_of",
     "read_displacement",
     "read_environment",
     "read_whole",
     "require",
+    "results_format",
     "staged_output",
     "write_series_piece",
     "write_table_piece",

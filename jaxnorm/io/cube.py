@@ -12,7 +12,14 @@ from jaxnorm.errors import InputError
 from jaxnorm.io.dates import merge_repeats, naive
 from jaxnorm.io.layout import Chunk, Layout
 from jaxnorm.io.names import listed
-from jaxnorm.io.source import Source, in_memory_layout, points_per_part, utc_epochs, with_coordinates
+from jaxnorm.io.source import (
+    Source,
+    in_memory_layout,
+    paths_of,
+    points_per_part,
+    utc_epochs,
+    with_coordinates,
+)
 
 
 def is_cube(data: object) -> bool:
@@ -87,7 +94,9 @@ def cube_source(data: Any) -> Source:
     if cube.ndim == 2:
         layout = layout.with_named_units(_points(cube))
     layout = in_memory_layout(with_coordinates(layout, list(map(str, names))), cube.size // len(times))
-    return Source(pd.DatetimeIndex(np.unique(times), name=time), layout, list(_slabs(cube)))
+    return Source(
+        pd.DatetimeIndex(np.unique(times), name=time), layout, list(_slabs(cube)), paths=tuple(paths_of(data))
+    )
 
 
 def like(data: Any, frame: pd.DataFrame) -> Any:

@@ -72,7 +72,9 @@ def open_displacement(
         raise InputError(
             f"{source.layout.source} has no coordinates for --bbox. Choose with --points instead."
         )
-    return source
+    if source.drivers is not None:
+        source.drivers.attrs["path"] = str(file)
+    return replace(source, paths=(file,))
 
 
 def _as_grid(file: Path, sheet: str | int | None) -> Grid | None:
@@ -170,5 +172,7 @@ def read_whole(source: Source) -> pd.DataFrame:
     values = np.concatenate([chunk.values for chunk in chunks], axis=1)
     notes = dict.fromkeys([*source.layout.notes, *(note for chunk in chunks for note in chunk.notes)])
     frame = pd.DataFrame(values, index=source.epochs, columns=attributes.index, copy=False)
-    frame.attrs["origin"] = Origin.of(replace(source.layout, notes=tuple(notes)), attributes, source.drivers)
+    frame.attrs["origin"] = Origin.of(
+        replace(source.layout, notes=tuple(notes)), attributes, source.drivers, source.paths
+    )
     return frame

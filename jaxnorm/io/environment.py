@@ -69,13 +69,16 @@ def read_environment(
     )
     if units not in (None, _NO_TEMPERATURE) and scale_of(units) is None:
         raise InputError(f"Unknown temperature unit {quoted(units)}. Give one of {listed(SCALES)}.")
-    table = open_table(existing_file(path), sheet)
+    file = existing_file(path)
+    table = open_table(file, sheet)
     if not len(table.sample):
         raise InputError(f"{table.source}: there are no rows of data below the header.")
     readings = Readings.of(table, recognize(table), find_clock(table) or elapsed_clock(table), given)
     roles = assign_roles(readings, readings.measured)
     columns = _choose(readings, roles, None if drivers is None else as_names(drivers))
-    return drivers_in(readings, roles, columns, units)
+    frame = drivers_in(readings, roles, columns, units)
+    frame.attrs["path"] = str(file)
+    return frame
 
 
 def drivers_in(readings: Readings, roles: Roles, columns: list[int], units: str | None) -> pd.DataFrame:

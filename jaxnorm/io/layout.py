@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -126,12 +127,19 @@ class Origin(str):
     layout: Layout
     attributes: pd.DataFrame
     drivers: pd.DataFrame | None = None
+    paths: tuple[Path, ...] = ()
 
     @classmethod
-    def of(cls, layout: Layout, attributes: pd.DataFrame, drivers: pd.DataFrame | None = None) -> Self:
+    def of(
+        cls,
+        layout: Layout,
+        attributes: pd.DataFrame,
+        drivers: pd.DataFrame | None = None,
+        paths: tuple[Path, ...] = (),
+    ) -> Self:
         # Equal strings survive `concat`, so the text tells different sets of points apart.
         origin = cls(f"{layout.source} ({layout.format}, points {hash_ids(attributes.index).sum():x})")
-        origin.layout, origin.attributes, origin.drivers = layout, attributes, drivers
+        origin.layout, origin.attributes, origin.drivers, origin.paths = layout, attributes, drivers, paths
         return origin
 
     def __deepcopy__(self, memo: Any) -> Self:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -37,6 +38,21 @@ class Source:
     selection: Options = field(default_factory=Options)
     keep_alive: object = field(default=None, repr=False)
     drivers: pd.DataFrame | None = field(default=None, repr=False)
+    paths: tuple[Path, ...] = ()
+
+
+def paths_of(data: Any) -> list[Path]:
+    """Return the files that a displacement or an environment was read from, or none if that is not known.
+
+    A `Source` knows, and so do the frames of `read_displacement` and `read_environment`, also after slicing
+    and arithmetic, and an array that xarray opened.
+    """
+    if isinstance(data, Source):
+        return list(data.paths)
+    attrs = getattr(data, "attrs", {})
+    opened = data.encoding.get("source") if hasattr(type(data), "encoding") else None
+    known = (*getattr(attrs.get("origin"), "paths", ()), attrs.get("path"), opened)
+    return [Path(path) for path in known if isinstance(path, str | Path)]
 
 
 def drivers_of(displacement: Any) -> pd.DataFrame | None:
@@ -165,4 +181,4 @@ def frame_source(data: Any) -> Source:
     if attributes.isna().all(axis=None):  # the points have been renamed since they were read
         attributes, layout = attributes[[]], replace(layout, x=None, y=None)
     parts = split(Chunk(frame.columns, values, attributes))
-    return Source(pd.DatetimeIndex(times, name=frame.index.name), layout, parts)
+    return Source(pd.DatetimeIndex(times, name=frame.index.name), layout, parts, paths=tuple(paths_of(data)))

@@ -1,24 +1,32 @@
-"""Output that appears whole or not at all, and never replaces a file that is not ours."""
+"""Output that appears whole or not at all, from one run at a time."""
 
-import hashlib
-import json
-import shutil
+import re
+import sys
 import tempfile
-import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+import polars as pl
+
 from jaxnorm.errors import InputError
+from jaxnorm.io import journal
 from jaxnorm.io.files import PathLike
+from jaxnorm.io.manifest import check_free
 from jaxnorm.io.names import printable
 
-MANIFEST = ".jaxnorm.json"
-_STAGING = ".jaxnorm-staging-"
-_ABANDONED_SECONDS = 7 * 24 * 3600
-_SPAN = 2**22
+_LOCK = ".jaxnorm.lock"
+# polars, GDAL and SQLite pass on the system's words, but not its error number.
+_NO_ROOM = re.compile(r"(?i)no space left|not enough space|disk is full|quota exceeded|file too large")
+_PROBE_BYTES = 2**20
 
-Manifest = dict[str, dict[str, str]]  # fingerprint of name and content -> its name and group
+
+@dataclass
+class Receipt:
+    """Tells the caller of `staged_output`, however its block ended, whether the folder has the new files."""
+
+    published: bool = False
 
 
 @contextmanager
@@ -29,127 +37,130 @@ def staged_output(
     names: Iterable[str] = (),
     replace: Iterable[PathLike] = (),
     group: str = "results",
+    receipt: Receipt | None = None,
 ) -> Iterator[Path]:
     """Yield a folder whose files move to `out_dir` together if the block succeeds. Subfolders are scratch.
 
+    `out_dir` is locked throughout. A second run waits, and says so on standard error. Before the block
+    starts, whatever a killed run left is finished or discarded, so a model that is loaded inside the block
+    is the folder's latest.
+
     A hidden manifest in `out_dir` records the files that were put there. Only those, unchanged since, are
     ever replaced, or removed because a later run of the same `group` did not write them again.
+
+    An interrupt leaves all files old or all new, and is raised in both cases: `receipt.published` tells
+    which. It is also true after the one error that can follow the commit, when the model is new but another
+    file could not be replaced. The next run then completes the folder.
 
     Args:
         inputs: Files that must stay as they are, even if an earlier run wrote them.
         names: The files that will be written, so that a clash is refused before the work starts.
         replace: Files that may be replaced whoever wrote them, such as a model that is being advanced.
         group: The kind of run. Files that another kind of run left in the folder stay.
+        receipt: Where to note that the files were published.
+
+    Raises:
+        InputError: A file is in the way, the folder cannot be written, or the disk is full.
     """
-    out = Path(out_dir).expanduser().absolute()
-    protected, allowed = list(map(Path, inputs)), list(map(Path, replace))
-    created = [folder for folder in (out, *out.parents) if not folder.exists()]
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        _check(out, names, protected, allowed)
-        for old in out.glob(f"{_STAGING}*"):  # left by a run that was killed
-            if time.time() - old.stat().st_mtime > _ABANDONED_SECONDS:
-                shutil.rmtree(old, ignore_errors=True)
-        staging = Path(tempfile.mkdtemp(prefix=_STAGING, dir=out))
-    except OSError as error:
-        raise _unwritable(out, error) from error
-    try:
-        yield staging
-        written = sorted(file.name for file in staging.iterdir() if file.is_file())
+    out, receipt = Path(out_dir).expanduser().absolute(), receipt or Receipt()
+    protected, allowed = ([Path(path).expanduser() for path in paths] for paths in (inputs, replace))
+    receipt.published = False
+    with ExitStack() as stack:
+        with _writing_to(out, receipt):
+            stack.enter_context(_locked(out))
+            journal.recover(out)
+            check_free(out, names, protected, allowed)
+            staging = Path(tempfile.mkdtemp(prefix=journal.STAGING, dir=out))
+        stack.callback(_settle, staging, out, receipt)
         try:
-            _check(out, written, protected, allowed)
-            _publish(staging, out, written, protected + allowed, group)
-        except OSError as error:
-            raise _unwritable(out, error) from error
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
-        for folder in created:
-            with suppress(OSError):
-                folder.rmdir()
+            yield staging
+        except (Exception, pl.exceptions.PanicException) as error:
+            if _ran_out_of_room(error, staging):
+                raise _full(out) from error
+            raise
+        with _writing_to(out, receipt):
+            written = sorted(file.name for file in staging.iterdir() if file.is_file())
+            check_free(out, written, protected, allowed)
+            journal.commit(staging, out, written, protected + allowed, group)
 
 
-def _unwritable(out: Path, error: OSError) -> InputError:
-    return InputError(
-        f"Cannot write to the folder {printable(out)} ({error.strerror}). Close any of its files that are "
-        "open in another program, or choose another folder with --out."
-    )
+@contextmanager
+def _locked(out: Path) -> Iterator[None]:
+    """Create and lock a folder. Afterwards the lock's file is removed, and so is a new but empty folder."""
+    from filelock import FileLock, Timeout
+
+    created = [folder for folder in (out, *out.parents) if not folder.exists()]
+    lock, waiting = FileLock(out / _LOCK), False
+    with ExitStack() as stack:
+        for folder in reversed(created):
+            stack.callback(_if_possible, folder.rmdir)
+        stack.callback(lock.release)
+        while not lock.is_locked:
+            out.mkdir(parents=True, exist_ok=True)
+            try:
+                with suppress(FileNotFoundError):  # the other run failed, and removed the folder it had made
+                    lock.acquire(blocking=waiting)
+            except Timeout:
+                print(f"Waiting for another run to finish in {printable(out)}.", file=sys.stderr, flush=True)
+                waiting = True
+        # filelock tries again if the file that it has locked was removed meanwhile.
+        stack.callback(_if_possible, (out / _LOCK).unlink)
+        yield
 
 
-def _fingerprint(file: Path) -> str:
-    """A hash of the name, the size and the content, which is sampled in a very large file."""
-    size = file.stat().st_size
-    digest = hashlib.sha256(f"{file.name}/{size}".encode())
-    with file.open("rb") as stream:
-        for start in [*range(0, size, max(_SPAN, size // 32)), max(0, size - _SPAN)]:
-            stream.seek(start)
-            digest.update(stream.read(_SPAN))
-    return digest.hexdigest()
+def _if_possible(remove: Callable[[], None]) -> None:
+    with suppress(OSError):
+        remove()
 
 
-def _read_manifest(out: Path) -> Manifest:
+def _settle(staging: Path, out: Path, receipt: Receipt) -> None:
+    """Finish or discard this run, and only then let an interrupt through."""
+    interrupt = None
+    while True:
+        try:
+            with _writing_to(out, receipt):
+                receipt.published = receipt.published or journal.is_committed(staging)
+                journal.settle(staging, out)
+            break
+        except KeyboardInterrupt as error:
+            interrupt = error
+    if interrupt:
+        raise interrupt
+
+
+@contextmanager
+def _writing_to(out: Path, receipt: Receipt) -> Iterator[None]:
     try:
-        entries = json.loads((out / MANIFEST).read_bytes()).items()
-        return {mark: {"name": Path(entry["name"]).name, "group": entry["group"]} for mark, entry in entries}
-    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
-        return {}
-
-
-def _is_ours(file: Path, manifest: Manifest) -> bool:
-    return file.is_file() and not file.is_symlink() and _fingerprint(file) in manifest
-
-
-def _is_among(file: Path, others: list[Path]) -> bool:
-    return file.exists() and any(other.exists() and file.samefile(other) for other in others)
-
-
-def _check(out: Path, names: Iterable[str], inputs: list[Path], allowed: list[Path]) -> None:
-    manifest = _read_manifest(out)
-    for file in (out / name for name in names):
-        if _is_among(file, inputs):
-            problem = "is an input of this run"
-        elif (file.exists() or file.is_symlink()) and not (
-            _is_ours(file, manifest) or _is_among(file, allowed)
-        ):
-            problem = "was not written by jaxnorm, or has been edited since"
-        else:
-            continue
+        yield
+    except OSError as error:
+        if receipt.published:
+            raise InputError(
+                f"The results were accepted, but some files in {printable(out)} are still the old ones "
+                f"({error.strerror}). Close any that are open in another program; the next run replaces them."
+            ) from error
+        if _NO_ROOM.search(str(error.strerror)):
+            raise _full(out) from error
         raise InputError(
-            f"{printable(file)} {problem}, so it will not be overwritten. "
-            "Move it, or choose another folder with --out."
-        )
+            f"Cannot write to the folder {printable(out)} ({error.strerror}). Close any of its files that "
+            "are open in another program, or choose another folder with --out."
+        ) from error
 
 
-def _publish(staging: Path, out: Path, written: list[str], keep: list[Path], group: str) -> None:
-    earlier = _read_manifest(out)
-    fresh = {_fingerprint(staging / name): {"name": name, "group": group} for name in written}
-    remaining = {
-        mark: entry
-        for mark, entry in earlier.items()
-        if entry["name"] not in written and _is_ours(out / entry["name"], {mark: entry})
-    }
-    stale = {
-        e["name"] for e in remaining.values() if e["group"] == group and not _is_among(out / e["name"], keep)
-    }
-    aside = Path(tempfile.mkdtemp(prefix=_STAGING, dir=out))  # outlives an undo that is itself cut short
-
-    def record(manifest: Manifest) -> None:
-        (aside / MANIFEST).write_text(json.dumps(manifest, indent=1, sort_keys=True))
-        (aside / MANIFEST).replace(out / MANIFEST)
-
-    moves = [(out / name, aside / name) for name in (*stale, *written) if (out / name).exists()]
-    moves += [(staging / name, out / name) for name in written]
-    started = []
+def _ran_out_of_room(error: BaseException, staging: Path) -> bool:
+    """Tell a full disk by the error's words or, since GDAL may give none, by trying to write."""
+    if isinstance(error, InputError):
+        return bool(_NO_ROOM.search(str(error.__cause__)))
+    if _NO_ROOM.search(str(error)):
+        return True
     try:
-        record(earlier | fresh)  # so that the next run can clear up even if this one is killed halfway
-        for origin, target in moves:
-            started.append((origin, target))
-            origin.replace(target)
-    except BaseException:
-        for origin, target in reversed(started):
-            if not origin.exists():
-                target.replace(origin)
-        record(earlier)
-        aside.rmdir()
-        raise
-    record({mark: entry for mark, entry in remaining.items() if entry["name"] not in stale} | fresh)
-    shutil.rmtree(aside, ignore_errors=True)
+        (staging / ".probe").write_bytes(bytes(_PROBE_BYTES))
+    except OSError as refusal:
+        return bool(_NO_ROOM.search(str(refusal.strerror)))
+    return False
+
+
+def _full(out: Path) -> InputError:
+    return InputError(
+        f"Cannot write to the folder {printable(out)}, because the disk is full. Its files are as they were. "
+        "Free some space, or choose another folder with --out."
+    )
