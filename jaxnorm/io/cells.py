@@ -19,8 +19,19 @@ NUMBER = re.compile(
     r"[-+−]?(?:\d+(?:[ \u00a0\u202f']\d{3})*(?:[.,]\d*)*|[.,]\d+)(?:e[-+]?\d+)?|[-+]?inf", re.IGNORECASE
 )
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}(?:[{0} \u00a0\u202f']\d{{3}})+{1}$"
-_CODES: tuple[float, ...] = (-99999, -9999.9, -9999, -7999, -999.9, -999, 999.9, 7999, 9999, 9999.9, 99999)
-_CODES += (-999_999, 999_999, 2**31 - 1, -(2**31))
+_NINES = (999.9, 999.99, 6999, 7999, 9999, 9999.9, 9999.99, 99999, 999_999)
+_CODES: tuple[float, ...] = (
+    *_NINES,
+    *(-code for code in _NINES),
+    -99.9,
+    -99.99,
+    -999,
+    2**15 - 1,
+    2**16 - 1,
+    2**31 - 1,
+)
+_CODES += (-(2**15), -(2**15) + 1, -(2**31))
+_FILL = 1e20  # GDAL, NetCDF and loggers fill gaps with numbers from here up to the largest float
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +56,7 @@ class Rows:
         return self if keep.all() else replace(self, frame=self.frame.filter(keep))
 
     def raw(self, column: int) -> pl.Series:
-        return self.frame[str(column)]
+        return self.frame.get_column(str(column))
 
     def text(self, column: int) -> pl.Series:
         """A column as trimmed text, without the apostrophe that keeps a spreadsheet from running it."""
@@ -107,8 +118,9 @@ class Rows:
         """For each column, how many cells hold a number and how many hold other text."""
         if not columns:
             return np.zeros(0, int), np.zeros(0, int)
-        counts = np.array([[self.raw(column).count() for column in columns], [0] * len(columns)])
-        if words := [i for i, column in enumerate(columns) if not self.raw(column).dtype.is_numeric()]:
+        cells = [self.raw(column) for column in columns]
+        counts = np.array([[len(self) - series.null_count() for series in cells], [0] * len(cells)])
+        if words := [i for i, series in enumerate(cells) if not series.dtype.is_numeric()]:
             values, unread = self._parse([columns[i] for i in words])
             counts[:, words] = (~np.isnan(values)).sum(axis=1), unread.sum(axis=1)
         return counts[0], counts[1]
@@ -193,11 +205,13 @@ def decimal_mark(cells: Iterable[str], separator: str, source: str) -> str:
 
 def blank_codes(values: np.ndarray) -> tuple[str, ...]:
     """Turn codes such as -9999 into gaps, in place, in columns whose other values are far smaller."""
-    if not values.size or max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) < 999:
+    if not values.size:
         return ()
-    coded = np.isin(values, _CODES)
-    size = np.abs(values)
-    coded &= size > 5 * np.fmax.reduce(np.where(coded, 0, size), axis=0)
-    codes = np.unique(values[coded])
-    values[coded] = np.nan
+    large = np.flatnonzero(np.fmax(np.fmax.reduce(values), -np.fmin.reduce(values)) >= 99.9)
+    cells = values[:, large]
+    size = np.abs(cells)
+    coded = np.isin(cells, _CODES) | ((size >= _FILL) & np.isfinite(size))
+    coded &= size > 5 * np.fmax.reduce(np.where(coded, 0, size))
+    codes = np.unique(cells[coded])[:10]
+    values[:, large] = np.where(coded, np.nan, cells)
     return tuple(f"The value {code:.10g} was read as a code for a missing value." for code in codes)

@@ -11,11 +11,13 @@ from jaxnorm.io.cells import Rows, factorize
 from jaxnorm.io.dates import TIME_OF_DAY, Dates, parse_dates, spellings
 from jaxnorm.io.daynumbers import from_day_numbers, from_steps, step_in
 from jaxnorm.io.header import DAY_OF_YEAR, ID_KEYS, TIME_KEYS, date_parts, is_time_name
-from jaxnorm.io.names import first_named, key, listed
+from jaxnorm.io.names import first_named, key, listed, quoted
 from jaxnorm.io.options import Options
+from jaxnorm.io.quantities import kind_of, to_millimetres
 from jaxnorm.io.table import Table
 
 _MIDNIGHT = r"[ T]0?0:00(:00(\.0+)?)?"
+_DAY_FRACTION = r"^0+([.,]\d+)?$"  # a time of day whose cell has lost its format
 _CLOCK_PARTS = (
     ("hour", "hh", "stunde", "heure", "hora", "ora", "uur", "hhmm", "hourminute", "hhmmss"),
     ("minute", "mn", "mi"),
@@ -74,8 +76,11 @@ class Clock:
 
     def _time(self, rows: Rows) -> pl.Series:
         hour, *rest = [rows.text(column).str.zfill(2) for column in self.time]
-        if hour.str.contains(":").any():
-            return hour
+        if hour.str.contains(":").any():  # "AM" and "PM" may have a column of their own
+            return hour + " " + rest[0] if rest else hour
+        if hour.str.contains(_DAY_FRACTION).all() and hour.str.contains("[.,]").any():
+            seconds = np.rint(rows.numbers(self.time)[0] * 1440).clip(0, 1439) * 60
+            return pl.Series(seconds * 1e9).fill_nan(None).cast(pl.Int64).cast(pl.Time).cast(pl.String)
         if not rest and (digits := len(max(hour.drop_nulls(), key=len, default=""))) > 2:  # 930 is 09:30
             packed = hour.str.zfill(4 if digits <= 4 else 6)
             return packed.str.replace_all(r"(\d\d)", "${1}:").str.strip_suffix(":")
@@ -93,6 +98,10 @@ class Clock:
             # A unit in the header wins, and the interval then only stands for a nominal start.
             given = replace(given, interval=unit) if unit and given.interval else given
         seen = f"{source} has no dates among its columns {listed(filter(None, rows.names), 12)}"
+        if self.date and is_time_name(name := rows.names[self.date[0]]) and steps.min() > 10_000:
+            seen = (
+                f"{source}: {quoted(rows.text(self.date[0])[0])} in {quoted(name)} is no known form of date"
+            )
         times, note = from_steps(steps, unit, given, seen)
         return Dates(times, np.zeros(len(times), bool), notes=(note,))
 
@@ -101,26 +110,31 @@ def find_clock(table: Table) -> Clock | None:
     """The columns that hold dates, if any do."""
     sample, names = table.sample, table.names
     head = sample.frame.head(5).drop("row").select(pl.all().cast(pl.String).str.strip_chars()).rows()
-    dated, timed = [], []
+    dated: list[int] = []
+    timed: list[int] = []
+    half: list[int] = []
     for column, cells in enumerate(zip(*head, strict=True)):
         filled = [cell for cell in cells if cell]
         if 2 * sum(bool(spellings(cell)) for cell in filled) >= max(1, len(filled)):
             dated.append(column)
         elif filled and all(map(TIME_OF_DAY.fullmatch, filled)):
             timed.append(column)
+        elif filled and timed == [column - 1] and {cell.upper() for cell in filled} <= {"AM", "PM"}:
+            half = [column]
+    time = (*timed[:1], *half)
     named = first_named([names[column] for column in dated], TIME_KEYS)
     if named is None and (parts := date_parts(names)) and (len(parts) == 3 or not dated):
-        return Clock(parts, tuple(timed[:1]) or _clock_parts(table, parts))
+        return Clock(parts, time or _clock_parts(table, parts))
     if not dated:
         date = _numbered(table)
         whole = date is not None and sample.text(date).str.contains(r"^\d{5,7}$").all()
-        time = tuple(timed[:1]) or _clock_parts(table, ()) if whole else ()
+        time = (time or _clock_parts(table, ())) if whole else ()
         return None if date is None else Clock((date,), time)
     date = dated[named or 0]
     stamps = sample.text(date)
     if (stamps.str.contains(r"\d:\d\d") & ~stamps.str.contains(f"{_MIDNIGHT}$")).any():
         return Clock((date,))
-    return Clock((date,), tuple(timed[:1]) or _clock_parts(table, (date,)))
+    return Clock((date,), time or _clock_parts(table, (date,)))
 
 
 def elapsed_clock(table: Table) -> Clock:
@@ -146,8 +160,10 @@ def _clock_parts(table: Table, date: Sequence[int]) -> tuple[int, ...]:
         if column is None and (column := first_named(names, unsure)) is not None:
             cells = sample.text(column).cast(pl.Int64, strict=False)
             column = column if cells.is_between(0, most).fill_null(False).all() else None
-        if column is None and hourly and not parts:
-            column = first_named(names, ["time"])
+        if column is None and not parts and (column := first_named(names, ["time"])) is not None:
+            cells = sample.text(column)
+            fractions = cells.str.contains(_DAY_FRACTION).all() and cells.str.contains("[.,]").any()
+            column = column if hourly or fractions else None
         if column is None:
             break
         parts.append(column)
@@ -158,7 +174,10 @@ def _numbered(table: Table) -> int | None:
     """The column of day numbers or Unix times: one named like a time, or a first one that runs one way."""
     named = [column for column, name in enumerate(table.names) if is_time_name(name)]
     faulty = None
-    for column in dict.fromkeys(named + [0] * (key(table.names[0]) not in ID_KEYS)):
+    first, unit = table.names[0], table.unit(0)
+    # A reservoir's level may rise through the 1950s as steadily as a decimal year does.
+    measures = key(first) in ID_KEYS or to_millimetres(unit)[1] == "mm" or kind_of(first, unit)
+    for column in dict.fromkeys(named + [0] * (not measures)):
         (count,), (words,) = table.sample.count_kinds([column])
         if words or not count:
             faulty = column if faulty is None and column in named else faulty

@@ -21,7 +21,7 @@ _YEAR = r"(?:1[89]|2[01])\d\d"
 _GAP = r"(?:[-/_ ]|[.,] ?)"
 _CLOCK = (
     r"(?:(?P<join>T|,? +|_)(?P<hour>\d\d?)(?P<minute>[:.]\d\d)?(?P<second>:\d\d)?(?P<fraction>\.\d+)?"
-    r"(?P<half> ?[ap]m)?(?P<zone> ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?)?"
+    r"(?P<half> ?[ap]m)?(?P<zone> ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?(?: UTC)?))?)?"
 )
 _SEPARATED = re.compile(
     rf"(?P<weekday>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<a>\d{{1,4}}|{_MONTH})(?P<ab>{_GAP})"
@@ -32,7 +32,7 @@ _COMPACT = re.compile(
     rf"{_YEAR}(?:0[1-9]|1[0-2])[0-3]\d(?:(?P<join>[T_ ]?)(?P<hour>\d\d)(?P<minute>:?\d\d)?(?P<second>:?\d\d)?"
     r"(?P<zone>Z)?)?"
 )
-_WHOLE = {rf"{_YEAR}-\d\d": "%Y-%m", rf"\d\d?{_MONTH}{_YEAR}": "%d%b%Y"}
+_WHOLE = {re.compile(rf"{_YEAR}-\d\d"): "%Y-%m", re.compile(rf"(?i)\d\d?{_MONTH}{_YEAR}"): "%d%b%Y"}
 _PREFIX = re.compile(r"[A-Za-z][A-Za-z0-9]{0,15}?[_ .]?(?=\d{4})")
 TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:[\d.]+)?( ?[AaPp][Mm])?")
 _DAY_NUMBER = r"^(\d{4,7}([.,]\d+)?|\d[.,]\d+[eE]\+?0*[3-6])$"
@@ -52,10 +52,12 @@ class Dates:
 
 def spellings(text: str) -> tuple[str, ...]:
     """The `strptime` formats that `text` may have: none, one, or day first and month first."""
+    if len(text) < len("1.1.20"):
+        return ()
     if match := _COMPACT.fullmatch(text):
         return ("%Y%m%d" + _clock_format(match),)
     if not (match := _SEPARATED.fullmatch(text)):
-        return tuple(code for shape, code in _WHOLE.items() if re.fullmatch(shape, text, re.IGNORECASE))
+        return tuple(code for shape, code in _WHOLE.items() if shape.fullmatch(text))
     a, b, c = match["a"], match["b"], match["c"]
     month = "%m" if (a + b).isdigit() else "%b" if len(b if a.isdigit() else a) == 3 else "%B"
     year = "%Y" if len(c) == 4 else "%y"
@@ -107,6 +109,7 @@ def parse_dates(column: pl.Series, place: Place, dayfirst: bool | None, name: st
             times, kind = counted
             note = f"The dates were read as {kind}: {cells[0]} is {pd.Timestamp(times[0]):%Y-%m-%d}."
             return Dates(times, np.zeros(len(cells), bool), notes=(note,))
+    cells = cells.str.replace(r"([+-]\d\d:?\d\d) UTC$", "${1}")
     cells = cells.str.replace(r"(?i)(UTC|GMT)$", "Z").str.replace(r"(?i)\bsept\b", "Sep")
     next_midnight = cells.str.contains(r"[T ]24:00").to_numpy()
     cells = cells.str.replace(r"([T ])24:00", "${1}00:00")
@@ -128,6 +131,8 @@ def parse_dates(column: pl.Series, place: Place, dayfirst: bool | None, name: st
         aware[rows] = "%z" in formats[0]
     order = _choose_order(readings, column, place, dayfirst)
     formats = spellings(cells[int(readings[order].argmax())])
+    if dayfirst is None and "%m" in formats[-order] and "%y" in formats[-order]:
+        _refuse_year_first(cells, readings[order], place)
     times = readings[order] + next_midnight * np.timedelta64(1, "D")
     return Dates(times, aware, formats[-order])
 
@@ -151,6 +156,19 @@ def _choose_order(readings: np.ndarray, column: pl.Series, place: Place, dayfirs
             "--dayfirst or --monthfirst (dayfirst=True or False), or write the dates as 2020-12-31."
         )
     return order
+
+
+def _refuse_year_first(cells: pl.Series, times: np.ndarray, place: Place) -> None:
+    """Refuse dates such as 20-01-13 that jump about as they were read, but not with the year first."""
+    other = cells.str.extract(r"^(\d\d\D\d\d\D\d\d)").str.replace_all(r"\D", "")
+    other = other.str.to_date("%y%m%d", strict=False)
+    steps = np.diff(times.astype("M8[D]")).astype(int)
+    jumps = steps.min(initial=0) < 0 < steps.max(initial=0)
+    if jumps and not other.has_nulls() and 2 * np.ptp(other.to_numpy()) < np.ptp(times):
+        raise InputError(
+            f"{place(0)}: {quoted(cells[0])} seems to start with the year. Write the dates as 2020-12-31, "
+            "or if they end with it, give --dayfirst or --monthfirst."
+        )
 
 
 def _no_date(column: pl.Series, row: int, place: Place) -> InputError:

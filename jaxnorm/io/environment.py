@@ -13,11 +13,12 @@ from jaxnorm.io.cells import blank_codes
 from jaxnorm.io.clock import elapsed_clock, find_clock
 from jaxnorm.io.dates import has_time_of_day, merge_repeats
 from jaxnorm.io.files import PathLike, existing_file, open_table
+from jaxnorm.io.long import VALUE, Long, id_column
 from jaxnorm.io.names import Unclear, as_names, find_columns, first_named, key, listed, quoted
 from jaxnorm.io.options import Options, parse_interval, parse_start, parse_zone
 from jaxnorm.io.products import recognize
 from jaxnorm.io.quantities import LEVEL, OTHER, TEMPERATURE, kind_of, may_be_temperature, scale_of
-from jaxnorm.io.roles import DRIVER, POINT, UNCLEAR, Roles, assign_roles
+from jaxnorm.io.roles import DRIVER, POINT, UNCLEAR, Roles, assign_roles, is_lettered_thermometer
 from jaxnorm.io.temperature import SCALES, in_celsius
 from jaxnorm.io.timeline import Readings
 from jaxnorm.io.zones import DAY, are_days, middles_of_days, spacing
@@ -74,11 +75,25 @@ def read_environment(
     if not len(table.sample):
         raise InputError(f"{table.source}: there are no rows of data below the header.")
     readings = Readings.of(table, recognize(table), find_clock(table) or elapsed_clock(table), given)
+    wanted = None if drivers is None else as_names(drivers)
+    readings = _by_time(readings, wanted or ())
     roles = assign_roles(readings, readings.measured)
-    columns = _choose(readings, roles, None if drivers is None else as_names(drivers))
+    columns = _choose(readings, roles, wanted)
     frame = drivers_in(readings, roles, columns, units)
     frame.attrs["path"] = str(file)
     return frame
+
+
+def _by_time(readings: Readings, wanted: tuple[str, ...]) -> Readings:
+    """Return the readings with a column for each driver, also if the table has a row per sensor and time."""
+    names = [readings.table.names[column] for column in readings.measured]
+    in_columns = any(_kind(readings, c) == TEMPERATURE for c in readings.measured) and not wanted
+    in_rows = any(VALUE.fullmatch(key(n)) for n in names) and not (in_columns or set(wanted) & set(names))
+    if in_rows and (column := id_column(readings, readings.text)) is not None:
+        long = Long.of(readings, column)
+        if sensors := [*long.roles(), *long.names.intersection(wanted)]:
+            return long.as_columns(sensors)
+    return readings.with_unit_columns()
 
 
 def drivers_in(readings: Readings, roles: Roles, columns: list[int], units: str | None) -> pd.DataFrame:
@@ -89,7 +104,8 @@ def drivers_in(readings: Readings, roles: Roles, columns: list[int], units: str 
     quantities = {}
     for i, (column, name) in enumerate(zip(columns, names, strict=True)):
         kind, unit = _kind(readings, column), table.unit(column)
-        presumed = may_be_temperature(name, unit) or (i == 0 and not product.air)
+        presumed = may_be_temperature(name, unit) or is_lettered_thermometer(name, values[:, i])
+        presumed = presumed or (i == 0 and not product.air)
         if kind is None and presumed and units != _NO_TEMPERATURE:
             kind = TEMPERATURE
         if (i or kind != TEMPERATURE) and not (product.air and product.missing):
@@ -98,7 +114,8 @@ def drivers_in(readings: Readings, roles: Roles, columns: list[int], units: str 
             values[:, i], how = in_celsius(readings, column, values[:, i], scale_of(units))
             notes += [f"{'Another temperature' if i else 'Temperature'} is the column {quoted(name)}, {how}."]
         else:
-            notes += [f"The driver {quoted(name)} is no temperature, and keeps its values."]
+            what = "no temperature" if kind or units == _NO_TEMPERATURE else "not known to be a temperature"
+            notes += [f"The driver {quoted(name)} is {what}, and keeps its values."]
         quantities[name] = (kind or OTHER, "°C" if kind == TEMPERATURE else unit)
     values[np.isinf(values)] = np.nan
     times, utc, said = _stamps(readings, roles, columns[0])
@@ -203,7 +220,7 @@ def default_drivers(readings: Readings, roles: Roles, points: list[int]) -> list
     own = [roles.thermometers[point] for point in points if point in roles.thermometers]
     shared = _temperatures(readings, [c for c in drivers if c not in roles.thermometers.values()])
     levels = [column for column in drivers if _kind(readings, column) == LEVEL]
-    chosen = list(dict.fromkeys(shared * (len(own) < len(points)) + own + levels))
+    chosen = list(dict.fromkeys(shared * (len(own) < max(1, len(points))) + own + levels))
     # An epoch needs every driver, so one that is often missing would take most epochs with it.
     present = np.isfinite(readings.values(chosen, strict=False)).sum(axis=0)
     enough = max(0.8 * present.max(initial=0), 0.5 * len(readings.rows))

@@ -34,7 +34,7 @@ class Layout:
         notes: Sentences on anything else that was understood or left out.
         drivers: The file's own columns that explain its points, unless other drivers are given.
         roles: For a table with a row per epoch, the name and role of each column of numbers: "point",
-            "driver", "time", "uncertainty", "housekeeping" or "unclear".
+            "driver", "time", "uncertainty", "housekeeping", "summary" or "unclear".
         unfinished: Whether the file is text whose last line has no line end, so its last value may be cut.
         units: The name and unit of each point that has one, where the points differ. `unit_of` reads it.
         wavelength: The radar's wavelength in metres. A phase cycle is half of it in displacement.

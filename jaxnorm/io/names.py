@@ -10,6 +10,12 @@ from types import ModuleType
 from jaxnorm.errors import InputError
 
 _REMEMBERED = 2**15  # names, each of which is looked at many times
+# What people write beside a row or column that sums up the others. polars reads this pattern too.
+SUMMARY_NAME = (
+    r"(?i)^\W*(grand )?(totale?|totals|sum|summe|gesamt|somme|suma|mean|average|avg|median[ae]?|mittel(wert)?"
+    r"|moyenne|media|promedio|gemiddelde|min|max|minimum|maximum|std\.? ?(dev)?|stdev|standard deviation"
+    r"|count)( (of )?(all( points)?|points|values?|displacement))?\W*([(\[].*[)\]])?$"
+)
 _UNIT = re.compile(r"(.*?)\s*[(\[]\s*([^()\[\]]*?)\s*[)\]]")
 
 

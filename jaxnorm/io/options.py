@@ -73,11 +73,13 @@ def parse_zone(zone: str | tzinfo | None) -> tzinfo | None:
     """A zone from its name ("Europe/Rome") or its offset from UTC ("+01:00", "UTC+1")."""
     if zone is None or isinstance(zone, tzinfo):
         return zone
-    match = re.fullmatch(r"(?:UTC|GMT|Z)?\s*(?:([+-])(\d\d?):?(\d\d)?)?", zone.strip(), re.IGNORECASE)
+    match = re.fullmatch(
+        r"(?:UTC|GMT|Z)?\s*(?:([+-])(\d\d?(?:[.,](?:[27]5|50?|00?))?):?(\d\d)?)?", zone.strip(), re.IGNORECASE
+    )
     try:
         if match is None:
             return ZoneInfo(zone.strip())
-        offset = timedelta(hours=int(match[2] or 0), minutes=int(match[3] or 0))
+        offset = timedelta(hours=float((match[2] or "0").replace(",", ".")), minutes=int(match[3] or 0))
         return timezone(-offset if match[1] == "-" else offset)
     except (KeyError, ValueError, OSError):
         raise InputError(

@@ -29,18 +29,21 @@ UNIT = re.compile(
 )
 # A degree sign that went through the wrong encoding becomes a question mark or a replacement character.
 _DEGREES = re.compile(
-    r"(?:0\.1 ?)?(?:(?:[°º˚\ufffd]|(?<=[ (\[])[?*]|(?<![a-z])deg(?:rees?)?[ _.]?) ?[CFK](?![a-z])|[℃℉]"
-    r"|celsius|fahrenheit|kelvin)",
+    r"(?:(?<![±\d])0\.1 ?)?(?:(?:[°º˚\ufffd]|(?<=[ (\[])[?*]|(?<=[(\[])o(?=[cf][)\]])|(?<![a-z])deg(?:rees?)?[ _.]?)"
+    r" ?[CFK](?![a-z])|[℃℉]|celsius|fahrenheit|kelvin)",
     re.IGNORECASE,
+)
+_TENTHS = re.compile(
+    r"(?i)(?<![±\d.,])(?:0[.,]1|1/10|tenths(?: of)?) ?(?:[°º]|deg)|(?<=[C )]) ?[x×*] ?10\b(?![.,]\d)"
 )
 _SCALES = {"CELSIUS": "C", "℃": "C", "FAHRENHEIT": "F", "℉": "F", "KELVIN": "K", "TENTHS": "0.1C"}
 _MILLIMETRES = {"m": 1000.0, "cm": 10.0, "mm": 1.0, "um": 1e-3, "µm": 1e-3, "μm": 1e-3, "inch": 25.4}
-_UNIT_KEYS = ("unit", "units", "uom", "einheit", "unité", "unite", "unidad", "unità", "unidade", "eenheid")
+_UNIT_KEYS = {"unit", "units", "uom", "einheit", "unite", "unidad", "unita", "unidade", "eenheid"}
 _PREFIXES = {"": "m", "centi": "cm", "milli": "mm", "micro": "um"}
 
 # These patterns match whole words of a name, so that "Windsor pier" and "Drain 3" measure no weather.
 _KINDS = {
-    TEMPERATURE: r"\w*temp|\w*temperat\w*|temp(?![oel])\w+|tmp|therm(istor|ocouple|ometer)?|teplota"
+    TEMPERATURE: r"\w*temp|\w*temperat\w*|temp(?![oel])\w+|tmp[cf]?|therm(istor|ocouple|ometer)?|teplota"
     r"|air ?t[cf]?|lampotila|sicaklik|температура|\w*(温度|气温|気温)\w*",
     LEVEL: r"(water|reservoir|lake|pool|river|tide|upstream|downstream|head ?water) ?(level|elev\w*|height)"
     r"|^(level|reservoir|wl|cote|cota|niveau|nivel|livello)$|retenue|embalse|invaso|albufeira"
@@ -77,20 +80,22 @@ def words(name: str) -> str:
 def unit_in(name: str) -> str | None:
     """The unit that a column's name states, as in "P1 (mm)", "crack_mm" or "Temp, °F (logger 1)"."""
     bracketed = split_unit(name)[1] or ""
+    if _TENTHS.search(name) and _DEGREES.search(name):
+        return "0.1 °C" if scale_of(_DEGREES.findall(name)[0]) in ("C", "0.1C") else _DEGREES.findall(name)[0]
     if UNIT.fullmatch(bracketed):
         return bracketed
-    found = _DEGREES.search(name) or re.search(r"(?<=[_ ])mm$|(?<=[(\[])mm(?=[)\]])", name)
+    found = _DEGREES.search(name) or re.search(r"(?<=[_ /])mm$|(?<=[(\[])mm(?=[)\]])", name)
     return found[0] if found else None
 
 
 def are_units(name: str, cells: Iterable[str | None]) -> bool:
     """Tell whether a column gives each row's unit, rather than a geological unit or a part of a plant."""
-    return key(name) in _UNIT_KEYS and any(UNIT.fullmatch(cell or "") for cell in cells)
+    return bool(set(words(name).split()[-1:]) & _UNIT_KEYS) and any(UNIT.fullmatch(c or "") for c in cells)
 
 
 def scale_of(unit: str | None) -> str | None:
     """Which of the temperature scales "C", "F", "K" and "0.1C" a unit spells, if any."""
-    bare = re.sub(r"deg(ree)?s?\.?|[°º˚\ufffd?*_ ]", "", (unit or "").lower()).upper()
+    bare = re.sub(r"deg(ree)?s?\.?|^o(?=[cf]$)|[°º˚\ufffd?*_ ]", "", (unit or "").lower()).upper()
     bare = _SCALES.get(bare, bare)
     return bare if bare in ("C", "F", "K", "0.1C") else None
 

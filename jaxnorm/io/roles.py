@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm.io.daynumbers import DAY_COUNTS
-from jaxnorm.io.names import key, listed
+from jaxnorm.io.names import SUMMARY_NAME, key, listed, split_unit
 from jaxnorm.io.quantities import (
     LEVEL,
     OTHER,
@@ -23,15 +23,20 @@ from jaxnorm.io.timeline import Readings
 
 POINT, DRIVER, UNCLEAR = "point", "driver", "unclear"
 TIME, UNCERTAINTY, HOUSEKEEPING = "time", "uncertainty", "housekeeping"
+SUMMARY = "summary"
 _SAID = {
     DRIVER: "drivers",
     TIME: "the date in another form",
     UNCERTAINTY: "uncertainties",
     HOUSEKEEPING: "housekeeping",
+    SUMMARY: "formed from the other points",
 }
 _HOUSEKEEPING = re.compile(
-    r"\b(v?bat(t|tery|terie)? ?v?|batt?volt\w*|supply|rssi|snr|quality|qc|qa|flags?|status|checksum|serial"
+    r"\b(v?bat(t|tery|t?eri[ea]|erij)? ?v?|batt?volt\w*|akku\w*|supply|rssi|snr|quality|qc|qa"
+    r"|flags?|status|checksum|serial"
     r"|nsats?|satellites|[ghpv]dop|counter|rec(ord)? n(o|um|br)|coupler|host connected|end of file)\b"
+    r"|\b(sample|reading|scan|point|sensor|logger|device|node) (id|n(o|um|br|umber))$|coherence"
+    r"|^(sample|vin|v in|vcc|excitation|ns|sats)$"
     r"|^(latitude|longitude|lat|lon|n lat|elong|scan|array|seq|stopped|signal( strength)?|soln)$"
 )
 _TIME = re.compile(
@@ -40,9 +45,10 @@ _TIME = re.compile(
 )
 _UNCERTAINTY = re.compile(
     r"\b(sig(ma)?|std(ev|dev)?|stderr|err(or)?|uncert\w*|unc|precision|accuracy|ecart type)\b"
-    r"|\b(sd|rmse?)\b(?! \d+$)|^σ"
+    r"|\b(sd|rmse?)\b(?! \d+$)|^σ|^sd[neuxyz]$|\b(variance|std dev|ci( 9\d)?)$"
 )
-_CORRELATION = re.compile(r"(r|corr?)(ne|nu|eu|en|xy|xz|yz)")
+_CORRELATION = re.compile(r"(r|corr?|sd)(ne|nu|un|eu|en|xy|xz|zx|yz)")
+_SETTING = re.compile(r"\b(limits?|thresholds?|alarm|alert|warning|trigger|tolerance|grenzwert|seuil)\b")
 _FEWEST = 8  # a shorter column can follow the calendar by chance
 _SAMPLE = 256
 
@@ -88,7 +94,11 @@ def assign_roles(readings: Readings, columns: list[int], earlier: Iterable[tuple
         large, length = bool((series > 1900).any()), to_millimetres(unit)[1] == "mm"
         # What the header calls a length or names like "P1" may well count up, but not in the thousands.
         labelled = length or re.fullmatch(r"[A-Za-z]{1,3}_?\d+", name)
-        spread = _UNCERTAINTY.search(spaced) or (len(sigmas) > 1 and key(name) in sigmas)
+        spread = (
+            _UNCERTAINTY.search(spaced)
+            or "±" in split_unit(name)[0]
+            or (len(sigmas) > 1 and key(name) in sigmas)
+        )
         if _TIME.fullmatch(key(name)) or (follows and large and (len(series) > 2 or not labelled)):
             roles[column] = TIME
         elif follows and not labelled:
@@ -105,8 +115,11 @@ def assign_roles(readings: Readings, columns: list[int], earlier: Iterable[tuple
             fallback += [column] * (kind in (LEVEL, "load"))
         elif kind is None and may_be_temperature(name, unit) and _like_weather(series):
             roles[column] = DRIVER if key(name) == "t" and not lettered else UNCLEAR
+        elif kind is None and is_lettered_thermometer(name, series):
+            roles[column] = UNCLEAR
         else:
             roles[column] = POINT
+    roles |= dict.fromkeys(_summaries(table, columns, roles, sample), SUMMARY)
     points, unclear = ([c for c in columns if roles[c] == role] for role in (POINT, UNCLEAR))
     # With nothing else to analyze, T1 and T2 are targets, and water levels are what moves.
     if all(may_be_temperature(table.names[column], table.unit(column)) for column in points):
@@ -116,8 +129,36 @@ def assign_roles(readings: Readings, columns: list[int], earlier: Iterable[tuple
     return Roles(roles, _thermometers(table, roles))
 
 
+def role_by_name(name: str, unit: str | None) -> str:
+    """Tell whether a series is a driver, housekeeping or a point, without looking at its values."""
+    if _is_housekeeping(words(name), to_millimetres(unit)[1] == "mm", np.zeros(0)):
+        return HOUSEKEEPING
+    return POINT if kind_of(name, unit) in (None, OTHER) else DRIVER
+
+
+def _summaries(table: Table, columns: list[int], roles: dict[int, str], sample: np.ndarray) -> Iterator[int]:
+    """Yield the columns that are named like the total or mean of the other points, and are that."""
+    points = np.array([roles[column] == POINT for column in columns], bool)
+    named = np.array([bool(re.match(SUMMARY_NAME, table.names[column])) for column in columns], bool)
+    others = sample[:, points & ~named]
+    for i in np.flatnonzero(points & named) if others.shape[1] > 1 else ():
+        for summary in (np.sum, np.mean, np.median, np.min, np.max):
+            misfit = abs(summary(others, axis=1) - sample[:, i])
+            known = sample[~np.isnan(misfit), i]
+            if len(known) and np.nanmax(misfit) <= 0.05 * np.ptp(known):
+                yield columns[i]
+
+
+def is_lettered_thermometer(name: str, series: np.ndarray) -> bool:
+    """Tell whether a column is named like TWN or TDS2, and holds what could be a temperature."""
+    lettered = re.fullmatch(r"(?!T(OP|OE|IP|OT)\b)T_?[A-Z]{2,3}_?\d*", name)
+    return bool(lettered) and _like_weather(series[np.isfinite(series)])
+
+
 def _is_housekeeping(spaced: str, length: bool, series: np.ndarray) -> bool:
-    """A battery, a flag or a counter, unless it has a length's unit; or a place that never changes."""
+    """A battery, a flag or a counter, unless it has a length's unit; or a place or limit that is fixed."""
+    if _SETTING.search(spaced) and len(series) and np.ptp(series) == 0:
+        return True
     if re.fullmatch("elevation|altitude|height|easting|northing|x|y|z", spaced):
         return len(series) >= _FEWEST and bool(np.ptp(series) == 0 and series[0] != 0)
     return not length and bool(_HOUSEKEEPING.search(spaced))
@@ -140,12 +181,16 @@ def _clocks(times: pd.DatetimeIndex, rows: np.ndarray) -> Iterator[np.ndarray]:
 
 def _follows_calendar(times: pd.DatetimeIndex, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Which columns are a function of the date: a count of time or of rows, or a part of the date."""
-    known = ~np.isnan(values)
+    counts = (~np.isnan(values)).sum(axis=0)
+    filled = counts > 0
     year = np.asarray(times.year + (times.day_of_year - 0.5) / 365.25)
     compact = 10_000 * times.year + 100 * times.month + times.day
 
     def equals(part: np.ndarray, tolerance: float) -> np.ndarray:
-        return ~(abs(values - np.asarray(part, float)[:, None]) > tolerance).any(axis=0) & known.any(axis=0)
+        part, same = np.asarray(part, float)[:, None], filled.copy()
+        for rows in (slice(_FEWEST), slice(None)):  # the first rows rule out nearly all columns
+            same[same] = ~(abs(values[rows, same] - part[rows]) > tolerance).any(axis=0)
+        return same
 
     follows = equals(times.year, 0) | equals(year, 0.01) | equals(compact, 0)
     days = np.asarray((times - pd.Timestamp(0)) / pd.Timedelta(days=1))
@@ -165,16 +210,19 @@ def _follows_calendar(times: pd.DatetimeIndex, rows: np.ndarray, values: np.ndar
     waves = [wave(k * angle) for wave in (np.sin, np.cos) for k in (1, 2)]
     for part in (*parts, times.day_of_week + 1, 100 * times.hour + times.minute, *waves):
         if np.ptp(np.asarray(part, float)) > 1:
-            follows |= equals(part, 0.04) & (known.sum(axis=0) >= _FEWEST)
+            follows |= equals(part, 0.04) & (counts >= _FEWEST)
     steps = np.diff(values, axis=0)
-    counted = ~np.isnan(steps)
     for clock in _clocks(times, rows):
         tick = np.diff(clock)[:, None]
-        same = abs(steps - tick) <= 0.01 * abs(tick)
+        early = (abs(steps[:40] - tick[:40]) > 0.01 * abs(tick[:40])).sum(axis=0)
+        possible = np.flatnonzero(early <= 0.1 * len(steps))
+        same = abs(steps[:, possible] - tick) <= 0.01 * abs(tick)
         # A counter may start again, as at the new year.
-        follows |= (same.sum(axis=0) >= 0.9 * counted.sum(axis=0)) & (
-            (same & (tick != 0)).sum(axis=0) >= _FEWEST - 1
-        )
+        mostly = same.sum(axis=0) >= 0.9 * (~np.isnan(steps[:, possible])).sum(axis=0)
+        follows[possible] |= mostly & ((same & (tick != 0)).sum(axis=0) >= _FEWEST - 1)
+    # Elapsed months and years are often rounded too coarsely for their steps to show.
+    for elapsed in ((days - days[0]) / 365.25, (days - days[0]) / 30.44):
+        follows |= equals(elapsed, 0.005 * np.ptp(elapsed)) & (counts == len(days)) & (np.ptp(elapsed) > 0)
     return follows
 
 

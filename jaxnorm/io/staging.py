@@ -17,8 +17,11 @@ from jaxnorm.io.manifest import check_free
 from jaxnorm.io.names import printable
 
 _LOCK = ".jaxnorm.lock"
-# polars, GDAL and SQLite pass on the system's words, but not its error number.
-_NO_ROOM = re.compile(r"(?i)no space left|not enough space|disk is full|quota exceeded|file too large")
+# polars, GDAL and SQLite give words but no error number, and SQLite frees its space again when it fails.
+_NO_ROOM = re.compile(
+    r"(?i)no space left|not enough space|disk is full|quota exceeded|file too large"
+    r"|failed to commit transaction"
+)
 _PROBE_BYTES = 2**20
 
 

@@ -1,44 +1,51 @@
 """Tables with a row per epoch, or with a row per value, which are read whole."""
 
-import re
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from itertools import compress
 
 import numpy as np
 import pandas as pd
-import polars as pl
 
 from jaxnorm.errors import InputError
-from jaxnorm.io import options
-from jaxnorm.io.cells import Rows, blank_codes, factorize
+from jaxnorm.io.cells import blank_codes
 from jaxnorm.io.clock import Clock
-from jaxnorm.io.dates import disagreement, merge_repeats
+from jaxnorm.io.dates import merge_repeats
 from jaxnorm.io.environment import default_drivers, drivers_in
 from jaxnorm.io.header import ID_KEYS
 from jaxnorm.io.layout import Chunk, Layout
-from jaxnorm.io.names import Unclear, find_columns, first_named, key, listed, quoted, split_unit
+from jaxnorm.io.long import Long, id_column
+from jaxnorm.io.names import Unclear, find_columns, first_named, listed, quoted, split_unit
 from jaxnorm.io.options import Options
 from jaxnorm.io.products import Product
-from jaxnorm.io.quantities import are_units, length_in, to_millimetres
-from jaxnorm.io.roles import POINT, UNCLEAR, Roles, assign_roles
-from jaxnorm.io.source import Source, inside, split, with_coordinates, with_geometry, with_pass_time
+from jaxnorm.io.quantities import length_in, to_millimetres
+from jaxnorm.io.roles import DRIVER, POINT, UNCLEAR, Roles, assign_roles, role_by_name
+from jaxnorm.io.source import (
+    Source,
+    check_points,
+    inside,
+    split,
+    with_coordinates,
+    with_geometry,
+    with_pass_time,
+)
 from jaxnorm.io.table import Table
 from jaxnorm.io.timeline import Readings
 from jaxnorm.io.zones import DAY, are_days, stated_zone
 
 THERMOMETER = "thermometer"  # the attribute that names a point's own column of temperature
-_VALUE = re.compile(r"value|wert|los|d|(los)?(disp|displacement|deformation)(mm|cm|m)?")
 
 
 def open_tall(table: Table, clock: Clock, product: Product, given: Options) -> Source:
     """Read a table with a column of times: its other columns are points, or one of them names the point."""
-    excluded = find_columns(table.names, given.exclude, table.source)
     named = first_named(table.names, ID_KEYS)
     readings = Readings.of(table, product, clock, given, [] if named is None else [named])
-    measured, text = ([c for c in cs if c not in excluded] for cs in (readings.measured, readings.text))
-    candidates = [c for c in (named, *text) if c is not None and c not in (*clock.columns, *excluded)]
-    id_column = _id_column(readings.rows, readings.times, candidates, measured)
+    # In a table with a row per value, a driver may also be one of the series.
+    labels = [c for c in (named, *readings.text) if c is not None and c not in clock.columns]
+    series = {name for c in labels if given.exclude for name in readings.rows.text(c).unique()}
+    excluded = find_columns(table.names, [name for name in given.exclude if name not in series], table.source)
+    others = replace(readings, measured=[c for c in readings.measured if c not in excluded])
+    named_by = id_column(others, [c for c in labels if c not in excluded])
     label = table.names[clock.date[0]] if len(clock.date) == 1 and not clock.elapsed else ""
     layout = Layout(
         table.source,
@@ -49,31 +56,11 @@ def open_tall(table: Table, clock: Clock, product: Product, given: Options) -> S
         notes=readings.notes,
         unfinished=table.unfinished,
     )
-    if id_column is None:
-        return _by_epoch(readings, excluded, given, layout)
-    times, utc = readings.in_utc(0 * DAY, factorize(readings.rows.raw(id_column))[1])
-    columns = [c for c in sorted(measured + text) if c != id_column]
-    times, chunk, layout = _by_value(readings, times, id_column, columns, given, replace(layout, utc=utc))
-    epochs, layout = with_pass_time(times, layout, given.pass_time)
-    return Source(epochs, layout, split(chunk), given)
-
-
-def _id_column(rows: Rows, times: np.ndarray, candidates: list[int], measured: list[int]) -> int | None:
-    """The column that tells apart rows with the same date, in a table with a row per value."""
-    epochs = len(np.unique(times))
-    for column in candidates:
-        ids = rows.text(column)
-        pairs = pl.DataFrame({"time": times, "id": ids}).n_unique()
-        named = key(rows.names[column]) in ID_KEYS
-        if pairs >= 1.2 * epochs and ids.null_count() < 0.5 * len(ids):
-            return column
-        # Sensors that log on their own clocks share no dates.
-        several = column not in measured and 1 < ids.n_unique() <= len(ids) // 2
-        values = [c for c in measured if c != column]
-        one_value = len(values) == 1 and (column not in measured or ids.n_unique() == 1)
-        if named and (several or (one_value and _VALUE.fullmatch(key(rows.names[values[0]])))):
-            return column
-    return None
+    if named_by is None:
+        excluded = find_columns(table.names, given.exclude, table.source)
+        return _by_epoch(readings.with_unit_columns(), excluded, given, layout)
+    layout = replace(layout, orientation="long", point_label=table.names[named_by])
+    return _by_value(Long.of(readings, named_by, excluded), given, layout)
 
 
 def _convert(table: Table, column: int, given: Options) -> tuple[str, float, str | None]:
@@ -140,10 +127,7 @@ def _by_epoch(readings: Readings, excluded: list[int], given: Options, layout: L
     times, values = merge_repeats(times, values * scales, names, readings.rows.place)
     if converted := [name for name, scale in zip(names, scales, strict=True) if scale != 1]:
         notes.append(f"Converted to mm: {listed(converted, 10)}.")
-    own, drivers = default_drivers(readings, roles, columns), None
-    if own:
-        with suppress(InputError):  # a faulty thermometer matters only once it is asked for
-            drivers = drivers_in(readings, roles, own, None)
+    own, drivers = _own_drivers(readings, roles, columns)
     attributes = pd.DataFrame(dict(table.site), index=points)
     if roles.thermometers:
         paired = {point: table.names[sensor] for point, sensor in roles.thermometers.items()}
@@ -153,7 +137,7 @@ def _by_epoch(readings: Readings, excluded: list[int], given: Options, layout: L
         utc=utc,
         notes=tuple(notes),
         roles=tuple((table.names[c], role) for c, role in (roles.of | dict.fromkeys(columns, POINT)).items()),
-        drivers=tuple(table.names[column] for column in own),
+        drivers=own,
     )
     epochs, layout = with_pass_time(times, layout, given.pass_time)
     # The points were matched, and checked, by name.
@@ -161,96 +145,56 @@ def _by_epoch(readings: Readings, excluded: list[int], given: Options, layout: L
     return Source(epochs, layout, split(Chunk.of(points, values, attributes)), selection, drivers=drivers)
 
 
-def _by_value(
-    readings: Readings, times: np.ndarray, id_column: int, columns: list[int], given: Options, layout: Layout
-) -> tuple[np.ndarray, Chunk, Layout]:
-    table, rows = readings.table, readings.rows
-    ids = rows.text(id_column)
-    if ids.has_nulls():
-        raise InputError(
-            f"{rows.place(ids.is_null().arg_true()[0])}: the row names no point. Name it, or delete it."
-        )
-    first, point = factorize(ids)
-    points = pd.Index(ids.gather(first).to_numpy(), dtype=str, name="point")
-    unit_column = next((c for c in readings.text if are_units(table.names[c], rows.text(c).unique())), None)
-    if unit_column is not None:
-        scale, units = _units_by_row(rows, unit_column, ids, point)
-        rows = replace(rows, frame=rows.frame.with_columns(units))
-    steady = [c for c in columns if rows.raw(c).eq_missing(rows.raw(c).gather(first[point])).all()]
-    value = _value_column(readings, [c for c in columns if c not in steady] or columns)
-    heads = replace(rows, frame=rows.frame[first])
-    attributes = heads.attributes({c: heads.kind(c) for c in steady if c != value})
-    if unit_column is None:
-        label, scale, unit = _convert(table, value, given)
-        layout = replace(layout, unit=unit).with_named_units(points)
-    else:
-        label = split_unit(table.names[value])[0]
-        layout = layout.with_units(dict(zip(points, heads.text(unit_column), strict=True)))
-
+def _by_value(long: Long, given: Options, layout: Layout) -> Source:
+    table = long.readings.table
+    attributes = long.heads.attributes({c: long.heads.kind(c) for c in long.steady})
     layout = with_geometry(layout, table, list(attributes.select_dtypes("number").columns))
-    keep = points.isin(given.points) if given.points else np.ones(len(points), bool)
+    roles = long.roles()
+    roles = {} if len(roles) == len(long.names) else roles  # with nothing else, these are what moves
+    keep = long.names.isin(given.points) if given.points else ~long.names.isin([*roles, *given.exclude])
     if given.bbox and layout.x:
         keep &= inside(given.bbox, *attributes[[layout.x, layout.y]].to_numpy(float, na_value=np.nan).T)
-    cells = readings.values([value])[:, 0]
-    scales = np.broadcast_to(scale, cells.shape)
-    if keep.any() and not keep.all():  # other points may have epochs of their own, which take room
-        chosen = keep[point]
-        rows, ids, times, cells = rows.filter(chosen), ids.filter(chosen), times[chosen], cells[chosen]
-        scales = scales[chosen]
-        point, points, attributes = (np.cumsum(keep) - 1)[point[chosen]], points[keep], attributes[keep]
-
-    epochs, epoch = np.unique(times, return_inverse=True)
-    remedy = "The points share few epochs: round their times to common ones, or choose some with --points."
-    size, free = len(epochs) * len(points), 4 * options.FREE_CELLS  # a number takes less room than text
-    options.check_sparse(table.source, size, len(cells), "epochs x points", remedy, free)
-    known = np.flatnonzero(~np.isnan(cells))
-    values = np.full((len(epochs), len(points)), np.nan)
-    values[epoch[known[::-1]], point[known[::-1]]] = cells[known[::-1]]
-    if len(clash := known[values[epoch[known], point[known]] != cells[known]]):
-        row = int(clash[0])
-        both = np.array([values[epoch[row], point[row]], cells[row]])
-        raise disagreement(rows.place(row), times[row], ids[row], both)
-
-    notes = [*layout.notes, *blank_codes(values)]
-    if unused := [table.names[c] for c in columns if c != value and c not in steady]:
-        notes.append(f"Values are from {quoted(table.names[value])}. Left out: {listed(unused)}.")
-    if (scales != 1).any():
+    times, values = long.spread(keep)
+    points, notes = long.names[keep], [*layout.notes, *blank_codes(values)]
+    if roles and not given.points:
+        notes.append(f"These series are not points: {listed(roles, 12)}. --points overrides this.")
+    if unused := [table.names[c] for c in long.others]:
+        notes.append(f"Values are from {quoted(table.names[long.value])}. Left out: {listed(unused)}.")
+    if long.unit is None:
+        label, scale, unit = _convert(table, long.value, given)
+        layout = replace(layout, unit=unit).with_named_units(points)
+    else:
+        label, scale = split_unit(table.names[long.value])[0], 1.0
+        layout = layout.with_units(dict(compress(zip(long.names, long.units(), strict=True), keep)))
+    if scale != 1 or (long.scales != 1).any():
+        values *= scale
         notes.append("Values were converted to mm.")
-        values[epoch[known], point[known]] *= scales[known]
-    layout = replace(layout, orientation="long", point_label=table.names[id_column], value_label=label)
-    if layout.units:
-        layout = layout.with_named_units(points)  # those that were chosen may share one
-    chunk = Chunk.of(points, values, attributes)
-    return epochs, chunk if keep.any() else chunk.take(slice(0)), replace(layout, notes=tuple(notes))
+    own, drivers = _drivers_by_value(
+        long, [n for n, role in roles.items() if role == DRIVER and n not in points]
+    )
+    layout = replace(layout, value_label=label, utc=long.utc, notes=tuple(notes), drivers=own)
+    epochs, layout = with_pass_time(times, layout, given.pass_time)
+    source = Source(epochs, layout, split(Chunk.of(points, values, attributes[keep])), given, drivers=drivers)
+    if not keep.any():
+        check_points(source, [])
+    return source
 
 
-def _units_by_row(rows: Rows, column: int, ids: pl.Series, point: np.ndarray) -> tuple[Any, pl.Series]:
-    """Return each row's factor to mm and its unit after that. A blank cell has its point's unit."""
-    filled = pl.first().forward_fill().backward_fill().over(pl.Series(point))
-    stated = rows.text(column).to_frame().select(filled).to_series()
-    first, at = factorize(stated.fill_null(""))
-    scales, units = zip(*map(to_millimetres, stated.gather(first)), strict=True)
-    after = pl.Series(stated.name, units, pl.String).gather(at)
-    changed = after.ne_missing(after.gather(np.unique(point, return_index=True)[1][point]))
-    if changed.any():
-        row = changed.arg_true()[0]
-        raise InputError(
-            f"{rows.place(row)}: the unit of {quoted(ids[row])} changes to {quoted(stated[row])}. "
-            "Give each quantity that it measures a name of its own."
-        )
-    return np.array(scales)[at], after
+def _drivers_by_value(long: Long, sensors: list[str]) -> tuple[tuple[str, ...], pd.DataFrame | None]:
+    """Return the drivers among the series, or else among the columns that all points agree on."""
+    readings = long.as_columns(sensors) if sensors else long.readings
+    columns = [c for c in readings.measured if sensors or c in long.others]
+    roles = {c: role_by_name(readings.table.names[c], readings.table.unit(c)) for c in columns}
+    names, drivers = _own_drivers(readings, Roles(roles, {}), [])
+    return names if sensors or drivers is not None else (), drivers
 
 
-def _value_column(readings: Readings, columns: list[int]) -> int:
-    table = readings.table
-    numbers = [c for c, count in zip(columns, readings.rows.count_kinds(columns)[0], strict=True) if count]
-    if len(numbers) > 1:
-        roles = assign_roles(readings, numbers)
-        numbers = roles.having(POINT, UNCLEAR) or numbers
-    named = [c for c in numbers if _VALUE.fullmatch(key(table.names[c]))]
-    if len(named or numbers) != 1:
-        raise InputError(
-            f"{table.source} has a row per point and date, but {len(numbers)} columns could hold the values "
-            f"({listed(table.names[c] for c in numbers or columns)}). Name the one that does 'value'."
-        )
-    return (named or numbers)[0]
+def _own_drivers(
+    readings: Readings, roles: Roles, points: list[int]
+) -> tuple[tuple[str, ...], pd.DataFrame | None]:
+    """Return the names of the drivers that a table holds beside its points, and their values if sound."""
+    columns, drivers = default_drivers(readings, roles, points), None
+    if columns:
+        with suppress(InputError):  # a faulty thermometer matters only once it is asked for
+            drivers = drivers_in(readings, roles, columns, None)
+    return tuple(readings.table.names[column] for column in columns), drivers

@@ -32,8 +32,15 @@ def in_celsius(
     """
     table, product = readings.table, readings.product
     above = None if product.unit else scale_in(table.preamble)
-    stated = scale_of(table.unit(column)) or above or scale_of(given)
-    known = values[np.isfinite(values)]
+    stated, known = scale_of(table.unit(column)) or above, values[np.isfinite(values)]
+    if stated == "0.1C" and (known != known.round()).any():
+        if given is None:
+            raise InputError(
+                f"{table.source}: the column {quoted(table.names[column])} has decimals, so the header's "
+                f"0.1 °C may be its precision and not its unit. Say {_ASK}."
+            )
+        stated = None
+    stated = stated or scale_of(given)
     conventional = key(table.names[column]) in (*product.air, *product.temperatures)
     scale = stated or _from_suffix(readings, column)
     if scale is None and conventional:
@@ -51,7 +58,7 @@ def _from_suffix(readings: Readings, column: int) -> str | None:
     """The scale in a name such as "temp_F", unless that is one of temp_D, temp_E and temp_F."""
     names = readings.table.names
     name = names[column]
-    suffix = re.search(r"(?:[_ ]|temp|air_?t)([fk])(?:_avg)?$", name, re.IGNORECASE)
+    suffix = re.search(r"(?:[_ /]|te?mp|air_?t)([fk])(?:_avg)?$", name, re.IGNORECASE)
     lettered = sum(other[:-1] == name[:-1] for other in names) > 2
     return suffix[1].upper() if suffix and not lettered and kind_of(name, None) == TEMPERATURE else None
 

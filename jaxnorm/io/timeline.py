@@ -9,19 +9,21 @@ import numpy as np
 import polars as pl
 
 from jaxnorm.errors import InputError
-from jaxnorm.io.cells import Rows
+from jaxnorm.io.cells import Rows, factorize
 from jaxnorm.io.clock import Clock
-from jaxnorm.io.dates import Dates, has_time_of_day, to_utc
-from jaxnorm.io.names import key
+from jaxnorm.io.dates import Dates, has_time_of_day, spellings, to_utc
+from jaxnorm.io.header import TIME_KEYS
+from jaxnorm.io.names import first_named, key, quoted
 from jaxnorm.io.options import Options
 from jaxnorm.io.products import ISD_REJECTED, Product
+from jaxnorm.io.quantities import are_units, words
 from jaxnorm.io.table import Table
-from jaxnorm.io.zones import hour_ahead, standard_time, stated_zone
+from jaxnorm.io.zones import hour_ahead, offsets_of, standard_time, stated_zone, unclear_zone
 
 # Counters, station numbers and quality flags are numbers, but measure nothing.
 _BOOKKEEPING = re.compile(
     r"|unnamed\d+|id|record|index|row|n[or]|stn|stationsid|station|locationid|qn\d*|eor|expver|number"
-    r"|comments?|notes?|remarks?|\w+attributes|\w+source|climateid"
+    r"|comments?|notes?|remarks?|\w+attributes|\w+source|climateid|staid|souid"
 )
 _MEANS = ("avg", "tot", "min", "max", "wvc")
 
@@ -51,14 +53,18 @@ class Readings:
         """Read the table. The columns `labels` are kept as text, even if they look like numbers."""
         coded = [column for column, name in enumerate(table.names) if key(name) in product.coded]
         others = [c for c in range(len(table.names)) if c not in (*clock.columns, *labels, *coded)]
-        _, words = table.sample.count_kinds(others)
-        rows = table.read([column for column, count in zip(others, words, strict=True) if not count])
+        _, unread = table.sample.count_kinds(others)
+        rows = table.read([column for column, count in zip(others, unread, strict=True) if not count])
         rows = replace(rows, frame=rows.frame.with_columns(_decoded(rows.text(column)) for column in coded))
         dates = clock.read(rows, given, table.source)
         notes = list(dates.notes)
         header = " ".join(f"{table.names[c]} {table.unit(c) or ''}" for c in clock.columns)
         stated = stated_zone(header, "" if product.zone else table.preamble, given.zone) or product.zone
         zone = stated or given.zone
+        if has_time_of_day(dates.times) and not (stated or dates.aware.any()):
+            dates = _with_offsets(dates, table, rows)
+            if not (zone or dates.aware.any()):
+                notes += unclear_zone(header, table.preamble, table.source)
         if stated and given.zone and stated != given.zone and has_time_of_day(dates.times):
             notes.append(f"The times are in the file's own zone, {stated}, and not in {given.zone}.")
         if not stated and re.search(r"\bLST\b", header + table.preamble):
@@ -70,7 +76,26 @@ class Readings:
             dates = replace(dates, times=dates.times - ahead * np.timedelta64(1, "h"))
             notes.append(f"Stamps before {product.utc_since} are in UTC+1, and were converted to UTC.")
         measured, text = _measured_columns(table, rows, clock.columns)
+        _check_one_clock(table, rows, clock, measured, text)
         return cls(table, product, rows, dates, zone, measured, text, tuple(notes))
+
+    def with_unit_columns(self) -> "Readings":
+        """Return the readings with the unit that a column such as "Unit" gives to the one on its left."""
+        table = self.table
+        units = [*table.units, *[""] * len(table.names)]
+        for column in (c for c in self.text if c - 1 in self.measured):
+            cells = self.rows.text(column)
+            stated = cells.drop_nulls().unique(maintain_order=True)
+            if not are_units(table.names[column], stated):
+                continue
+            if len(stated) > 1:
+                raise InputError(
+                    f"{self.rows.place((cells == stated[1]).arg_true()[0])}: the unit of "
+                    f"{quoted(table.names[column - 1])} changes from {quoted(stated[0])} to "
+                    f"{quoted(stated[1])}. Put all its values in one unit."
+                )
+            units[column - 1] = stated[0]
+        return replace(self, table=replace(table, units=units))
 
     @property
     def times(self) -> np.ndarray:
@@ -94,6 +119,36 @@ class Readings:
         return 2 * sum(self.table.statistic(column) in _MEANS for column in columns) > len(columns)
 
 
+def _with_offsets(dates: Dates, table: Table, rows: Rows) -> Dates:
+    """Return the dates in UTC, if a column gives the zone of each row."""
+    column = first_named(table.names, ("timezone", "tz", "tzcd", "utcoffset", "gmtoffset"))
+    if column is None:
+        return dates
+    first, at = factorize(rows.text(column).fill_null(""))
+    offsets = offsets_of(rows.text(column).gather(first).to_list())
+    if offsets is None:
+        return dates
+    return replace(dates, times=dates.times - offsets[at], aware=np.ones(len(at), bool))
+
+
+def _check_one_clock(table: Table, rows: Rows, clock: Clock, measured: list[int], text: list[int]) -> None:
+    """Refuse series that lie side by side, each with its own column of dates."""
+    if len(clock.date) != 1 or not measured:
+        return
+    own = clock.date[0]
+    stem = set(words(table.names[own]).split()) & set(TIME_KEYS)
+    for column in text:
+        named = stem and set(words(table.names[column]).split()) & set(TIME_KEYS) == stem
+        if not (named and measured[0] < column < measured[-1]):
+            continue
+        cells = rows.text(column)
+        if any(map(spellings, cells.drop_nulls()[:1])) and (cells != rows.text(own)).any():
+            raise InputError(
+                f"{table.source}: columns {own + 1} and {column + 1} hold different dates. Put all series "
+                "beside one column of dates, or give each value a row with its point and date."
+            )
+
+
 def _decoded(cells: pl.Series) -> pl.Series:
     """NOAA's "+0050,1" is 5.0 with a quality code. A cell of any other form is left for the usual reading."""
     cell = pl.first()
@@ -114,10 +169,10 @@ def _measured_columns(table: Table, rows: Rows, skip: Sequence[int]) -> tuple[li
     A column of numbers with some text in it counts as measured, so that reading it refuses that text.
     """
     columns = [i for i in range(len(table.names)) if i not in skip]
-    numbers, words = rows.count_kinds(columns)
+    numbers, unread = rows.count_kinds(columns)
     measured: list[int] = []
     text: list[int] = []
-    for column, n, w in zip(columns, numbers, words, strict=True):
+    for column, n, w in zip(columns, numbers, unread, strict=True):
         if not table.names[column] and column and n:
             raise InputError(
                 f"{table.source}: column {column + 1} has values but no name. Name or delete it."

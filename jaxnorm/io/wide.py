@@ -15,7 +15,7 @@ from jaxnorm.io.dates import has_time_of_day, merge_repeats, parse_dates, split_
 from jaxnorm.io.daynumbers import from_day_numbers, from_steps
 from jaxnorm.io.header import ID_KEYS
 from jaxnorm.io.layout import Chunk, Layout
-from jaxnorm.io.names import first_named, key, listed, quoted, split_unit
+from jaxnorm.io.names import SUMMARY_NAME, first_named, key, listed, quoted, split_unit
 from jaxnorm.io.options import Options
 from jaxnorm.io.products import PASS_TIME_COLUMN, UNIT_COLUMN, Product
 from jaxnorm.io.quantities import are_units, length_in, to_millimetres
@@ -24,6 +24,10 @@ from jaxnorm.io.table import Block, Table
 from jaxnorm.io.zones import stated_zone
 
 _DISPLACEMENT = ("", "d", "x", "date", "disp", "displacement", "def", "defo", "los")
+# Besides their totals, tables of points often carry a row that describes each epoch.
+_NO_POINT = (
+    rf"{SUMMARY_NAME}|^(b_?perp|(perpendicular|temporal) baseline|(air )?temp(erature)?)\W*([(\[].*)?$"
+)
 
 Labels = dict[int, tuple[str, str]]
 
@@ -40,6 +44,7 @@ class _Plan:
     axes: list[int]
     scales: np.ndarray
     unit: int | None
+    no_point: str
     selection: Options
 
 
@@ -53,13 +58,18 @@ class _WidePart:
         plan, chosen = self.plan, self.plan.selection
         rows = self.block.read([*plan.dated, *(c for c, kind in plan.kinds.items() if kind is not str)])
         ids = _ids(rows, plan.id, self.before)
-        keep = ids.is_in(chosen.points).to_numpy() if chosen.points else np.ones(len(rows), bool)
+        keep = (ids.is_in(chosen.points) if chosen.points else ~ids.str.contains(plan.no_point)).to_numpy()
+        others = [] if chosen.points else ids.filter(~keep).to_list()
+        rows, ids = rows.filter(keep), ids.filter(keep)
         place = rows.numbers(plan.axes)  # refuses text, which other attributes may hold
         if chosen.bbox:
-            keep = keep & inside(chosen.bbox, *place)
-        rows, points = rows.filter(keep), pd.Index(ids.filter(keep).to_numpy(), dtype=str, name="point")
+            keep = inside(chosen.bbox, *place)
+            rows, ids = rows.filter(keep), ids.filter(keep)
+        points = pd.Index(ids.to_numpy(), dtype=str, name="point")
         values = rows.numbers(plan.dated)
         notes = blank_codes(values)
+        if others:
+            notes += (f"These rows are not points: {listed(others, 12)}. --points overrides this.",)
         if plan.unit is not None and len(rows):
             scales, units = zip(*map(to_millimetres, rows.text(plan.unit)), strict=True)
             values *= scales
@@ -130,7 +140,7 @@ def open_wide(table: Table, labels: Labels, product: Product, given: Options) ->
         return f"{source}, name of column {dated[i] + 1}"
 
     dates = parse_dates(pl.Series([labels[column][1] for column in dated]), place, given.dayfirst)
-    times, utc = to_utc(dates, stated_zone("", table.preamble) or given.zone, place)
+    times, utc = to_utc(dates, stated_zone("", table.preamble, given.zone) or given.zone, place)
     others = [
         i for i, name in enumerate(names) if i not in labels and name not in (UNIT_COLUMN, PASS_TIME_COLUMN)
     ]
@@ -172,7 +182,9 @@ def open_wide(table: Table, labels: Labels, product: Product, given: Options) ->
     epochs, layout = with_pass_time(np.unique(times), layout, given.pass_time, product.pass_time)
     axes = [names.index(name) for name in (layout.x, layout.y) if name]
     kinds |= {axis: float for axis in axes if kinds[axis] is str}
-    plan = _Plan(source, dated, times, id_column, kinds, axes, np.array(scales), unit_column, given)
+    alone = id_column is not None and table.sample.text(id_column).str.contains(_NO_POINT).all()
+    no_point = "^$" if alone else _NO_POINT  # a mean that stands alone is the series to analyze
+    plan = _Plan(source, dated, times, id_column, kinds, axes, np.array(scales), unit_column, no_point, given)
     counts = [len(block.read(dated)) if id_column is None else 0 for block in table.blocks[:-1]]
     parts = [
         _WidePart(block, plan, int(n)) for block, n in zip(table.blocks, np.cumsum([0, *counts]), strict=True)
