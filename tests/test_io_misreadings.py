@@ -102,11 +102,29 @@ def test_a_temperature_beside_each_value_is_the_driver_if_the_points_agree(write
         ("time,temp\n2020-01-13 12:00:00 +0000 UTC,5", "12:00"),
         ("Date,Time,AM/PM,temp\n2020-01-13,5:30,PM,5", "16:30"),
         ("Date,Time,temp\n2020-01-13,0.729167,5", "16:30"),
+        ("year,month,day,hr,temp\n2020.0,1.0,13.0,12.0,5", "11:00"),
+        ("TIMESTAMP_START,TIMESTAMP_END,temp\n202001131200,202001131800,5", "14:00"),
         ('"Date Time, GMT 01:00",temp\n2020-01-13 12:00,5', "11:00"),
     ],
 )
 def test_the_time_that_a_file_states(write, text, utc):
     assert set(read_environment(write(text), timezone="+01:00").index.strftime("%H:%M")) == {utc}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,20200201.0,20200301.0\nP1,1,2",
+        "date,P1\n20200201.0,1\n20200301.0,2",
+        "Dates,P1\n-,-\n2020-02-01,1\n2020-03-01,2",
+        "from,to,P1\n2020-02-01,2020-02-29,1\n2020-03-01,2020-03-31,2",
+    ],
+)
+def test_dates_as_programs_leave_them(write, text):
+    assert read_displacement(write(text))["P1"].rename(str).to_dict() == {
+        "2020-02-01 00:00:00": 1,
+        "2020-03-01 00:00:00": 2,
+    }
 
 
 def test_an_abbreviation_of_several_zones_is_not_guessed(write):
@@ -146,6 +164,7 @@ def test_a_code_for_a_missing_value(write, code):
         (read_displacement, "date,P1,date,P2\n2020-01-13,1,2020-01-16,2", "columns 1 and 3 hold different"),
         (read_displacement, "date,P1\n20-01-13,1\n20-01-27,2\n20-02-10,3", "start with the year"),
         (read_displacement, "date,P1\n200113,1\n200127,2\n200210,3", "'200113' in 'date' is no known form"),
+        (read_displacement, "date,P1,note\n2020-01-13,1,ok\0", "line 2 holds a NUL"),
         (read_displacement, "level,P1\n1950.5,1\n1951.5,2\n1953,3\n1954,4", "has no dates"),
     ],
 )

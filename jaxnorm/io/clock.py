@@ -1,5 +1,6 @@
 """Finding and reading the columns that tell the time in a table with a row per time."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,16 +9,17 @@ import polars as pl
 
 from jaxnorm.errors import InputError
 from jaxnorm.io.cells import Rows, factorize
-from jaxnorm.io.dates import TIME_OF_DAY, Dates, parse_dates, spellings
+from jaxnorm.io.dates import TIME_OF_DAY, Dates, has_time_of_day, parse_dates, spellings
 from jaxnorm.io.daynumbers import from_day_numbers, from_steps, step_in
 from jaxnorm.io.header import DAY_OF_YEAR, ID_KEYS, TIME_KEYS, date_parts, is_time_name
 from jaxnorm.io.names import first_named, key, listed, quoted
 from jaxnorm.io.options import Options
-from jaxnorm.io.quantities import kind_of, to_millimetres
+from jaxnorm.io.quantities import kind_of, to_millimetres, words
 from jaxnorm.io.table import Table
 
 _MIDNIGHT = r"[ T]0?0:00(:00(\.0+)?)?"
 _DAY_FRACTION = r"^0+([.,]\d+)?$"  # a time of day whose cell has lost its format
+_EDGES = (r"\b(from|start|begin)\b", r"\b(to|end|until)\b")
 _CLOCK_PARTS = (
     ("hour", "hh", "stunde", "heure", "hora", "ora", "uur", "hhmm", "hourminute", "hhmmss"),
     ("minute", "mn", "mi"),
@@ -32,21 +34,25 @@ class Clock:
     Attributes:
         date: A date, or a year with a month and a day, with a month, or with a day of the year.
         time: A time of day, or an hour with any minute and second.
+        end: The date at which the period of each row ends, if `date` is its start.
         elapsed: Whether there are no dates, and `date` is a column of elapsed time or is empty.
     """
 
     date: tuple[int, ...]
     time: tuple[int, ...] = ()
+    end: tuple[int, ...] = ()
     elapsed: bool = False
 
     @property
     def columns(self) -> tuple[int, ...]:
-        return self.date + self.time
+        return self.date + self.time + self.end
 
     def read(self, rows: Rows, given: Options, source: str) -> Dates:
         """The time of each row."""
         if self.elapsed:
             return self._count(rows, given, source)
+        if self.end:
+            return _middles(*(Clock(date).read(rows, given, source) for date in (self.date, self.end)))
         first_column = rows.raw(self.date[0])
         if len(self.date) == 1 and first_column.dtype.is_temporal() and not self.time:
             return parse_dates(first_column, rows.place, given.dayfirst)
@@ -62,7 +68,7 @@ class Clock:
         return Dates(dates.times[at], dates.aware[at], dates.format, notes, local_midnights=bool(zoned))
 
     def _date(self, rows: Rows, given: Options) -> tuple[pl.Series, tuple[str, ...]]:
-        date, *rest = [rows.text(column) for column in self.date]
+        date, *rest = [_part(rows, c) if self.date[1:] else rows.text(c) for c in self.date]
         if not rest and self.time and date.str.contains(r"^\d{5,7}$").all():
             days = parse_dates(date, rows.place, given.dayfirst, rows.names[self.date[0]])
             return pl.Series(days.times).dt.strftime("%Y-%m-%d"), days.notes
@@ -75,7 +81,7 @@ class Clock:
         return date, ()
 
     def _time(self, rows: Rows) -> pl.Series:
-        hour, *rest = [rows.text(column).str.zfill(2) for column in self.time]
+        hour, *rest = [_part(rows, column).str.zfill(2) for column in self.time]
         if hour.str.contains(":").any():  # "AM" and "PM" may have a column of their own
             return hour + " " + rest[0] if rest else hour
         if hour.str.contains(_DAY_FRACTION).all() and hour.str.contains("[.,]").any():
@@ -106,6 +112,12 @@ class Clock:
         return Dates(times, np.zeros(len(times), bool), notes=(note,))
 
 
+def _part(rows: Rows, column: int) -> pl.Series:
+    """Return a column of years, hours or the like, without the decimals that whole numbers may have got."""
+    cells = rows.text(column)
+    return cells.str.replace(r"[.,]0+$", "") if cells.str.contains(r"^\d+[.,]0+$").all() else cells
+
+
 def find_clock(table: Table) -> Clock | None:
     """The columns that hold dates, if any do."""
     sample, names = table.sample, table.names
@@ -130,11 +142,24 @@ def find_clock(table: Table) -> Clock | None:
         whole = date is not None and sample.text(date).str.contains(r"^\d{5,7}$").all()
         time = (time or _clock_parts(table, ())) if whole else ()
         return None if date is None else Clock((date,), time)
+    edges = [[c for c in dated if re.search(edge, words(names[c]))] for edge in _EDGES]
+    if named is None and not time and all(len(columns) == 1 for columns in edges):
+        return Clock(tuple(edges[0]), end=tuple(edges[1]))
     date = dated[named or 0]
     stamps = sample.text(date)
     if (stamps.str.contains(r"\d:\d\d") & ~stamps.str.contains(f"{_MIDNIGHT}$")).any():
         return Clock((date,))
     return Clock((date,), time or _clock_parts(table, (date,)))
+
+
+def _middles(start: Dates, end: Dates) -> Dates:
+    """Return the middle of each period. A whole day or month keeps its first date as its stamp."""
+    length, day = end.times - start.times, np.timedelta64(1, "D")
+    months = (start.times == start.times.astype("M8[M]")) & (27 * day <= length) & (length <= 31 * day)
+    if not has_time_of_day(start.times) and ((length <= day).all() or months.all()):
+        return start
+    note = "Each row stands for the middle of its period."
+    return Dates(start.times + length // 2, start.aware, notes=(*start.notes, note))
 
 
 def elapsed_clock(table: Table) -> Clock:
@@ -158,7 +183,7 @@ def _clock_parts(table: Table, date: Sequence[int]) -> tuple[int, ...]:
     for sure, unsure, most in zip(_CLOCK_PARTS, doubtful, (24, 59, 59), strict=True):
         column = first_named(names, sure)
         if column is None and (column := first_named(names, unsure)) is not None:
-            cells = sample.text(column).cast(pl.Int64, strict=False)
+            cells = _part(sample, column).cast(pl.Int64, strict=False)
             column = column if cells.is_between(0, most).fill_null(False).all() else None
         if column is None and not parts and (column := first_named(names, ["time"])) is not None:
             cells = sample.text(column)
@@ -178,8 +203,8 @@ def _numbered(table: Table) -> int | None:
     # A reservoir's level may rise through the 1950s as steadily as a decimal year does.
     measures = key(first) in ID_KEYS or to_millimetres(unit)[1] == "mm" or kind_of(first, unit)
     for column in dict.fromkeys(named + [0] * (not measures)):
-        (count,), (words,) = table.sample.count_kinds([column])
-        if words or not count:
+        (count,), (unread,) = table.sample.count_kinds([column])
+        if unread or not count:
             faulty = column if faulty is None and column in named else faulty
             continue
         numbers = table.sample.numbers([column])[0]

@@ -32,7 +32,11 @@ _COMPACT = re.compile(
     rf"{_YEAR}(?:0[1-9]|1[0-2])[0-3]\d(?:(?P<join>[T_ ]?)(?P<hour>\d\d)(?P<minute>:?\d\d)?(?P<second>:?\d\d)?"
     r"(?P<zone>Z)?)?"
 )
-_WHOLE = {re.compile(rf"{_YEAR}-\d\d"): "%Y-%m", re.compile(rf"(?i)\d\d?{_MONTH}{_YEAR}"): "%d%b%Y"}
+_WHOLE = {
+    re.compile(rf"{_YEAR}-\d\d"): "%Y-%m",
+    re.compile(rf"(?i)\d\d?{_MONTH}{_YEAR}"): "%d%b%Y",
+    re.compile(rf"{_YEAR}[01]\d[0-3]\d\.0"): "%Y%m%d.0",
+}
 _PREFIX = re.compile(r"[A-Za-z][A-Za-z0-9]{0,15}?[_ .]?(?=\d{4})")
 TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:[\d.]+)?( ?[AaPp][Mm])?")
 _DAY_NUMBER = r"^(\d{4,7}([.,]\d+)?|\d[.,]\d+[eE]\+?0*[3-6])$"

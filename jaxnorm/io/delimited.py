@@ -33,8 +33,13 @@ def open_text(content: Path | bytes, source: str, format: str = "CSV") -> Table:
             return positions
     with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
         lines = io.BytesIO(file.read(_HEAD_BYTES) + file.readline(options.PART_BYTES)).readlines()
-        if (len(lines) == 1 and isinstance(content, Path)) or any(b"\0" in line for line in lines):
+        if len(lines) == 1 and isinstance(content, Path):
             raise InputError(f"{source}: this is not a table of plain text. Save it as CSV in UTF-8.")
+        if line := next((i for i, line in enumerate(lines, 1) if b"\0" in line), None):
+            raise InputError(
+                f"{source}, line {line} holds a NUL character, so this is not a table of plain text. "
+                "Delete that, or save it as CSV in UTF-8."
+            )
         head = to_utf8(b"".join(lines), source)
         separator, records, header = _find_table(head, source)
         rows = [cells for _, _, cells in records]

@@ -62,8 +62,10 @@ def is_time_name(name: str) -> bool:
 def column_names(rows: Sequence[Row], header: Header) -> list[str]:
     """The header's names. A name that spans columns, as a merged cell does, is completed by the row below."""
     names = [re.sub(r"^'(?='*[-=+@])", "", tidy(name)) for name in header.names or rows[header.row]]
-    if len(names) == 2 and re.fullmatch(r"'\d+-\w+-\d.*'", names[1]):  # OpenBDLM: a name and the first date
-        return ["date", names[0].strip("%'")]
+    if (
+        len(names) > 1 and not any(names[2:]) and re.fullmatch(r"'\d+-\w+-\d.*'", names[1])
+    ):  # OpenBDLM: a name and the first date
+        return ["date", names[0].strip("%'"), *names[2:]]
     if names[-1] == "":
         names += [""] * (max(map(len, rows[header.data :][:3]), default=0) - len(names))
     below = [*header.units, *[""] * len(names)]
@@ -142,7 +144,7 @@ def _above(rows: Sequence[Row], first: int, dated: list[int]) -> int | None:
 
 def _are_units(row: Row) -> bool:
     cells = [cell for cell in row[1:] if cell]
-    return 2 * sum(bool(_UNITS.fullmatch(cell)) for cell in cells) > len(cells)
+    return 2 * sum(cell == "-" or bool(_UNITS.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 def with_units(rows: Sequence[Row], header: int) -> Header:

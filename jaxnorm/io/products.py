@@ -207,7 +207,8 @@ def _open_meteo_zone(table: Table) -> tzinfo:
     for names, cells in pairwise(line.split("\t") for line in table.preamble.split("\n")):
         if (column := first_named(names, ["utcoffsetseconds"])) is not None:
             with suppress(ValueError, IndexError, OverflowError):
-                seconds = float(re.sub(r"[.,' ](?=\d{3}$)", "", cells[column]).replace(",", "."))
+                cell = " ".join(cells[column].replace("−", "-").split())
+                seconds = float(re.sub(r"[.,' ](?=\d{3}$)", "", cell).replace(",", "."))
                 if seconds % 900 == 0:
                     return timezone(timedelta(seconds=seconds))
     raise InputError(

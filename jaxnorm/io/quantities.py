@@ -29,8 +29,8 @@ UNIT = re.compile(
 )
 # A degree sign that went through the wrong encoding becomes a question mark or a replacement character.
 _DEGREES = re.compile(
-    r"(?:(?<![±\d])0\.1 ?)?(?:(?:[°º˚\ufffd]|(?<=[ (\[])[?*]|(?<=[(\[])o(?=[cf][)\]])|(?<![a-z])deg(?:rees?)?[ _.]?)"
-    r" ?[CFK](?![a-z])|[℃℉]|celsius|fahrenheit|kelvin)",
+    r"(?:(?<![±\d])0\.1 ?)?(?:(?:[°º˚\ufffd]|(?<=[ (\[])[?*]|(?<=[(\[])o(?=[cf][)\]])"
+    r"|(?<![a-z])deg(?:rees?)?[ _.]?) ?[CFK](?![a-z])|[℃℉]|celsius|fahrenheit|kelvin)",
     re.IGNORECASE,
 )
 _TENTHS = re.compile(
