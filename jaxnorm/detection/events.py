@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxnorm.detection.detector import Found, Period
 from jaxnorm.noise.changes import Shape
-from jaxnorm.settings import CONFIRMING_READINGS, LEVEL_READINGS, SPIKE
+from jaxnorm.settings import CONFIRMING_READINGS, FAR, LEVEL_READINGS, SPIKE
 
 
 class Event(NamedTuple):
@@ -56,7 +56,8 @@ def _as_one(first: Event, second: Event, time: np.ndarray) -> Event | None:
     """Join two changes if the second ends the first, continues it, or begins with it."""
     years, apart = time[second.onset] - time[first.onset], second.onset - first.onset
     kinds, left, size = (first.kind, second.kind), abs(first.size + second.size), abs(first.size)
-    undone = left < min(max(SPIKE * np.hypot(first.error, second.error), size / SPIKE), size)
+    # What is left of a change that came back is small beside it, or too little to raise an alarm of its own.
+    undone = left < min(max(FAR * np.hypot(first.error, second.error), size / SPIKE), size)
     if undone and kinds == ("step", "step"):
         return first.joined(second, "excursion", first.size, first.error)
     if undone and kinds == ("drift", "drift"):  # a step that took its time

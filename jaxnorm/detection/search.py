@@ -178,8 +178,12 @@ class Search:
         prior = np.log(np.where(added.shape >= 0, after.sizes.error[-count:], 1)).sum(0)
         return after, after.posterior.evidence - before.posterior.evidence - prior
 
-    def _evidence(self, log_bayes_factor: np.ndarray, shape: np.ndarray, gradual: np.ndarray) -> np.ndarray:
-        return (log_bayes_factor + HINDSIGHT - SIMPLER * shape) * np.where(gradual, self.margin, 1)
+    def _evidence(
+        self, log_bayes_factor: np.ndarray, shape: np.ndarray, gradual: np.ndarray, setting: np.ndarray
+    ) -> np.ndarray:
+        # Under smooth noise a gradual change shows only in the few innovations at its onset, as a burst does.
+        spread = gradual & ~self.readings.bank.smooth[setting]
+        return (log_bayes_factor + HINDSIGHT - SIMPLER * shape) * np.where(spread, self.margin, 1)
 
     def _with_best(
         self, found: Explanation, active: np.ndarray, limit: np.ndarray, last: np.ndarray
@@ -204,7 +208,8 @@ class Search:
         point = active[place]
         after, gain = self._tried(found, point, Changes(shape[None], onsets.onset[shape, place][None]))
         gradual = onsets.peak[shape, place] - SIMPLER * shape > onsets.peak[Shape.STEP, place]
-        after.evidence[-1] = self._evidence(gain + (onsets.total - onsets.peak)[shape, place], shape, gradual)
+        summed = gain + (onsets.total - onsets.peak)[shape, place]
+        after.evidence[-1] = self._evidence(summed, shape, gradual, after.posterior.setting)
         order = np.lexsort((SIMPLER * shape - gain, after.evidence[-1] <= limit[point], point))
         best = order[np.unique(point[order], return_index=True)[1]]
         return _accepted(found, point, after, best[after.evidence[-1, best] > limit[point[best]]])
@@ -225,7 +230,8 @@ class Search:
             shape = (onsets.peak - SIMPLER * np.arange(3)[:, None]).argmax(0)
             total, onset = (array[shape, np.arange(len(which))] for array in (onsets.total, onsets.onset))
             alone = (others.shape < 0).all(0)
-            needed = (self._evidence(total, shape, shape > 0) > self.limit[point]) | alone | alarmed
+            evidence = self._evidence(total, shape, shape > 0, posterior.setting)
+            needed = (evidence > self.limit[point]) | alone | alarmed
             own.changes.shape[place, which] = np.where(needed, shape, Shape.NONE)
             own.changes.onset[place, which] = onset
         put_points(found, changed, readings.fit(own.changes, own.evidence))

@@ -61,6 +61,11 @@ class Bank(NamedTuple):
         )
         return cls(lengths * interval, variances, log_weights, np.zeros(()), np.full((), np.inf))
 
+    @property
+    def smooth(self) -> np.ndarray:
+        """Marks the settings of noise that has passed through several memories in turn."""
+        return (self.variances < 0).any(0)
+
     def refined(self, likelihood: np.ndarray) -> Self:
         """Add settings near the one that suits a sample best, given its (settings, points) log likelihoods.
 

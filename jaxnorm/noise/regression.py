@@ -125,13 +125,15 @@ def cleaned(precision: Array, time: Array, pattern: Pattern, changes: Changes) -
         (spare[:, :, None] * shapes[:, None]).sum(0) + unused_places(changes, (shapes**2).sum(0))
     )
     least = jnp.sqrt(_least_variance(values, center, live))
-    # A gross spike would spoil that fit too, so the first round judges the values themselves.
-    residuals = values
-    for _ in range(2):
-        departure, scale = departures(residuals, pattern.count), jnp.maximum(jitter(residuals, live), least)
-        tamed = values - excess(departure, scale)
-        sizes = (inverse * (spare * tamed[:, None]).sum(0)).sum(1)
-        residuals = values - terms @ (hat @ tamed) - (spare * sizes).sum(1)
+    # A gross spike would spoil that fit too, so the values themselves are judged first.
+    first = values - excess(departures(values, pattern.count), jnp.maximum(jitter(values, live), least))
+    sizes = (inverse * (spare * first[:, None]).sum(0)).sum(1)
+    plain = values - terms @ (hat @ first)
+    residuals = plain - (spare * sizes).sum(1)
+    departure, scale = departures(residuals, pattern.count), jnp.maximum(jitter(residuals, live), least)
+    # Where a product has been smoothed, the fit brings in spikes of the weather's own.
+    own, fitted = ((jnp.abs(jnp.diff(a, 3, axis=0)) * live[3:]).sum(0) for a in (values, plain))
+    tamed = jnp.where(fitted > 1.25 * own, first, values - excess(departure, scale))
     columns = jnp.concatenate([tamed[:, None], shapes], axis=1)
     return Cleaned(live[:, 0], columns, center, least, scale, departure[pattern.count - 1])
 
