@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxnorm.analysis.effects import Factors, distinct
 from jaxnorm.analysis.surroundings import Surroundings
+from jaxnorm.core.blocks import take_points
 from jaxnorm.core.status import Status
 from jaxnorm.detection.detector import BayesFactorDetector
 from jaxnorm.detection.limits import Limits
@@ -70,10 +71,11 @@ class Baseline:
 
         regressors = response.regressors(around.design, factors.scores(residuals, rows).of_others)
         readings = Readings(Bank.of(design.time), regressors, values, factors.groups)
-        readings = replace(
-            readings, bank=readings.bank.refined(readings.fit(fit.changes).posterior.likelihood)
-        )
-        readings = replace(readings, bank=_pooled(readings, readings.fit(fit.changes)))
+        few = slice(PRIOR_POINTS)
+        rough = readings.take(few).fit(take_points(fit.changes, few))
+        readings = replace(readings, bank=readings.bank.refined(rough.posterior.likelihood))
+        fit = readings.fit(fit.changes)
+        readings = replace(readings, bank=_pooled(readings, fit))
 
         cut = rows[round(len(rows) * (1 - BACKTEST_SHARE))]
         limits = Limits.learn(readings, fit, cut, healthy=not around.timeline.searched)

@@ -42,15 +42,17 @@ class Limits(NamedTuple):
     noisiest: float = 0.0
 
     @classmethod
-    def learn(cls, readings: Readings, gross: Explanation, cut: int, healthy: bool) -> Self:
-        """Fit the baseline's readings up to the epoch `cut`, and see how the statistic behaves after it."""
-        changes = gross.changes
-        fit, count = readings.fit(changes), np.isfinite(readings.values).sum(0)
+    def learn(cls, readings: Readings, fit: Explanation, cut: int, healthy: bool) -> Self:
+        """Fit the baseline's readings up to the epoch `cut`, and see how the statistic behaves after it.
+
+        `fit` is that of the whole baseline, with its gross changes.
+        """
+        changes, count = fit.changes, np.isfinite(readings.values).sum(0)
         burstiness = _burstiness(readings.onsets(fit.posterior, changes).unevenness, count)
         limits = cls(1 + MARGIN_PER_BURSTINESS * burstiness, burstiness)
         before = np.isfinite(readings.values[:cut]).sum(0) * healthy
         # A point that moved for good in the later part says nothing about the noise there.
-        moved = np.abs(np.diff(gross.total(readings.regressors.time)[[cut - 1, -1]], axis=0)[0])
+        moved = np.abs(np.diff(fit.total(readings.regressors.time)[[cut - 1, -1]], axis=0)[0])
         before *= moved <= FAR * np.sqrt(fit.posterior.noise.sum(0))
         if not len(
             able := np.flatnonzero((before >= FEWEST_READINGS) & (count - before >= CONFIRMING_READINGS))

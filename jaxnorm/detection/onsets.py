@@ -3,12 +3,11 @@
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxnorm.core.arrays import Array
-from jaxnorm.core.blocks import take_points
+from jaxnorm.core.blocks import kernel, take_points
 from jaxnorm.core.linalg import invert
 from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes
@@ -86,7 +85,7 @@ def likeliest_ramp(time: np.ndarray, residuals: np.ndarray, first: np.ndarray) -
     return ends
 
 
-@jax.jit
+@kernel
 def _onsets(bank: Bank, precision: Array, time: Array, pattern: Pattern, question: Question) -> Onsets:
     data = cleaned(precision, time, pattern, question.changes)
     (readings, columns, points), size, at = data.columns.shape, len(precision), time[pattern.epochs]

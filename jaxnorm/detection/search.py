@@ -42,7 +42,7 @@ class Readings:
     values: np.ndarray
     group: np.ndarray
 
-    def take(self, which: np.ndarray) -> "Readings":
+    def take(self, which: np.ndarray | slice) -> "Readings":
         """Return some of the points."""
         return Readings(self.bank, self.regressors, *take_points((self.values, self.group), which))
 
@@ -199,8 +199,10 @@ class Search:
         # Noise alone gives each onset a Bayes factor of about one. A promising change is halfway from there.
         chance, needed = np.log(np.maximum(tried, 1)), limit[active] / self.margin - HINDSIGHT
         halfway = np.clip((chance + needed) / 2, chance + 1, chance + SPIKE)
-        # Slow noise may be a gradual change itself, and hides that far better than a step.
-        hidden = (np.arange(3)[:, None] > Shape.STEP) & _mostly_slow(before.posterior)
+        # Slow noise may be a gradual change itself, and hides that far better than a step. A drift and an
+        # acceleration then look much alike, so the likelier stands for both.
+        likelier = Shape.DRIFT + onsets.total[Shape.DRIFT :].argmax(0)
+        hidden = (np.arange(3)[:, None] == likelier) & _mostly_slow(before.posterior)
         promising = np.minimum(np.where(hidden, chance, halfway), needed)
         shape, place = np.nonzero(onsets.total > np.maximum(promising, IMPOSSIBLE / 2))
         if not len(place):

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnorm.core.arrays import Array
-from jaxnorm.core.blocks import map_blocks
+from jaxnorm.core.blocks import kernel, map_blocks
 from jaxnorm.detection.onsets import IMPOSSIBLE
 from jaxnorm.detection.search import Readings
 from jaxnorm.detection.statistic import bound, log_likelihood_ratio, plain_log_weight
@@ -62,7 +62,7 @@ class Slots(NamedTuple):
             # A slot stands for all onsets in its stride. The rings' shares of the false alarms fall off.
             stride, ring = 4**ring, ring + 1
             period, weight = RING * stride, np.log(stride / ring)
-            for phase in range(0, period, stride):
+            for phase in range(0, min(period, length), stride):
                 rows.append((Shape.STEP, period, phase, reach + 1, weight))
                 rows.append(
                     (Shape.DRIFT, period, phase, reach + 1 if ring > 2 else LATEST // 2, weight - SIMPLER)
@@ -74,6 +74,12 @@ class Slots(NamedTuple):
 def watch(readings: Readings, posterior: Posterior, start: np.ndarray, doubts: Doubts) -> Watch:
     """Follow each point's readings from its epoch `start` on, given the posterior of those before."""
     (time, terms, _), (epochs, points) = readings.regressors, readings.values.shape
+    # The filter's cost grows with the square of its state, so most of the terms' padding is left out.
+    used = -(-(1 + np.flatnonzero(terms.any((0, 1)))[-1]) // 4) * 4
+    state, terms = np.r_[:used, terms.shape[2] : len(posterior.mean)], terms[..., :used]
+    posterior = posterior._replace(
+        likelihood=None, mean=posterior.mean[state], covariance=posterior.covariance[np.ix_(state, state)]
+    )
     seen = np.isfinite(readings.values)
     interval, most = (
         usual_interval(time[seen.any(1)]),
@@ -103,7 +109,7 @@ def watch(readings: Readings, posterior: Posterior, start: np.ndarray, doubts: D
         )
         return outcome._replace(statistic=statistic[:epochs])
 
-    arrays = readings.values, readings.group, start, posterior._replace(likelihood=None), doubts
+    arrays = readings.values, readings.group, start, posterior, doubts
     return map_blocks(run, arrays, NARROW if points < 4 * WIDE or length > 4096 else WIDE)
 
 
@@ -119,7 +125,7 @@ class _Filter(NamedTuple):
     squares: Array  # (2, slots, points) the sum of the squared innovations
 
 
-@jax.jit
+@kernel
 def _watch(
     memories: Array, terms: Array, time: Array, values: Array, count: Array, fit: Posterior, doubts: Doubts
 ) -> Watch:
@@ -173,12 +179,14 @@ def _watch(
         ratio = log_likelihood_ratio(
             present.score**2 / present.information, present.squares, age, doubts.freedom
         )
-        ratio = jnp.where(
-            (age >= slots.youngest) & (number >= slots.phase), ratio + slots.log_weight, IMPOSSIBLE
+        ratio = (
+            jnp.where((age >= slots.youngest) & (number >= slots.phase), ratio + slots.log_weight, IMPOSSIBLE)
+            .at[1]
+            .add(plain_log_weight(memory))
         )
         promised = (present.information * ((age == PROMISE_READINGS) & (slots.period == LATEST))).sum(0)
         return present, (
-            jax.nn.logsumexp(ratio.at[1].add(plain_log_weight(memory)), axis=(0, 1)),
+            jax.nn.logsumexp(ratio, axis=(0, 1)),
             promised,
             measured[0],
             heard[1, 0],

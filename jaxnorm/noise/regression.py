@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnorm.core.arrays import Array
-from jaxnorm.core.blocks import take_points
+from jaxnorm.core.blocks import kernel, take_points
 from jaxnorm.core.linalg import invert, sweep
 from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes
@@ -164,7 +164,7 @@ def _least_variance(values: Array, center: Array, live: Array) -> Array:
     return resolution**2 / 12 + 1e-13 * (values**2).mean(0) + 1e-24 * center**2 + 1e-60
 
 
-@jax.jit
+@kernel
 def _regress(
     bank: Bank, precision: Array, time: Array, pattern: Pattern, changes: Changes
 ) -> tuple[Posterior, Sizes]:
@@ -173,11 +173,11 @@ def _regress(
     memories, settings = len(bank.memories), len(bank.log_weights)
     filtering, last_covariance = gains(bank.memories, bank.variances, time[pattern.epochs], data.live)
 
-    def add(carry: tuple[Array, ...], chunk: tuple) -> tuple[tuple[Array, ...], None]:
-        state, white = whiten(chunk[0], chunk[1], carry[0])
+    def add(number: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        state, white = whiten(*jax.tree.map(lambda array: array[number], chunks), carry[0])
         own = white[..., size:].reshape(CHUNK, settings, columns, points)
         cross = jnp.einsum("rki,rkj->kij", white[..., :size], white)
-        return (state, carry[1] + cross, carry[2] + _products(own, own)), None
+        return state, carry[1] + cross, carry[2] + _products(own, own)
 
     both = jnp.concatenate([pattern.terms, data.columns.reshape(readings, -1)], axis=1)
     chunks = jax.tree.map(lambda a: a.reshape(-1, CHUNK, *a.shape[1:]), (filtering, both))
@@ -186,7 +186,9 @@ def _regress(
         (settings, size, both.shape[1]),
         (settings, columns, columns, points),
     )
-    (state, cross, squares), _ = jax.lax.scan(add, tuple(map(jnp.zeros, shapes)), chunks)
+    state, cross, squares = jax.lax.fori_loop(
+        0, -(-pattern.count // CHUNK), add, tuple(map(jnp.zeros, shapes))
+    )
 
     # Integrate out the coefficients, and then the changes' sizes.
     inverse, log_volume = sweep(cross[..., :size].transpose(1, 2, 0) + jnp.diag(precision)[..., None])
