@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnorm.core.arrays import Array
-from jaxnorm.core.blocks import take_points
+from jaxnorm.core.blocks import kernel, take_points
 from jaxnorm.core.linalg import invert, sweep
 from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes
@@ -125,13 +125,15 @@ def cleaned(precision: Array, time: Array, pattern: Pattern, changes: Changes) -
         (spare[:, :, None] * shapes[:, None]).sum(0) + unused_places(changes, (shapes**2).sum(0))
     )
     least = jnp.sqrt(_least_variance(values, center, live))
-    # A gross spike would spoil that fit too, so the first round judges the values themselves.
-    residuals = values
-    for _ in range(2):
-        departure, scale = departures(residuals, pattern.count), jnp.maximum(jitter(residuals, live), least)
-        tamed = values - excess(departure, scale)
-        sizes = (inverse * (spare * tamed[:, None]).sum(0)).sum(1)
-        residuals = values - terms @ (hat @ tamed) - (spare * sizes).sum(1)
+    # A gross spike would spoil that fit too, so the values themselves are judged first.
+    first = values - excess(departures(values, pattern.count), jnp.maximum(jitter(values, live), least))
+    sizes = (inverse * (spare * first[:, None]).sum(0)).sum(1)
+    plain = values - terms @ (hat @ first)
+    residuals = plain - (spare * sizes).sum(1)
+    departure, scale = departures(residuals, pattern.count), jnp.maximum(jitter(residuals, live), least)
+    # Where a product has been smoothed, the fit brings in spikes of the weather's own.
+    own, fitted = ((jnp.abs(jnp.diff(a, 3, axis=0)) * live[3:]).sum(0) for a in (values, plain))
+    tamed = jnp.where(fitted > 1.25 * own, first, values - excess(departure, scale))
     columns = jnp.concatenate([tamed[:, None], shapes], axis=1)
     return Cleaned(live[:, 0], columns, center, least, scale, departure[pattern.count - 1])
 
@@ -162,7 +164,7 @@ def _least_variance(values: Array, center: Array, live: Array) -> Array:
     return resolution**2 / 12 + 1e-13 * (values**2).mean(0) + 1e-24 * center**2 + 1e-60
 
 
-@jax.jit
+@kernel
 def _regress(
     bank: Bank, precision: Array, time: Array, pattern: Pattern, changes: Changes
 ) -> tuple[Posterior, Sizes]:
@@ -171,11 +173,11 @@ def _regress(
     memories, settings = len(bank.memories), len(bank.log_weights)
     filtering, last_covariance = gains(bank.memories, bank.variances, time[pattern.epochs], data.live)
 
-    def add(carry: tuple[Array, ...], chunk: tuple) -> tuple[tuple[Array, ...], None]:
-        state, white = whiten(chunk[0], chunk[1], carry[0])
+    def add(number: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        state, white = whiten(*jax.tree.map(lambda array: array[number], chunks), carry[0])
         own = white[..., size:].reshape(CHUNK, settings, columns, points)
         cross = jnp.einsum("rki,rkj->kij", white[..., :size], white)
-        return (state, carry[1] + cross, carry[2] + _products(own, own)), None
+        return state, carry[1] + cross, carry[2] + _products(own, own)
 
     both = jnp.concatenate([pattern.terms, data.columns.reshape(readings, -1)], axis=1)
     chunks = jax.tree.map(lambda a: a.reshape(-1, CHUNK, *a.shape[1:]), (filtering, both))
@@ -184,7 +186,9 @@ def _regress(
         (settings, size, both.shape[1]),
         (settings, columns, columns, points),
     )
-    (state, cross, squares), _ = jax.lax.scan(add, tuple(map(jnp.zeros, shapes)), chunks)
+    state, cross, squares = jax.lax.fori_loop(
+        0, -(-pattern.count // CHUNK), add, tuple(map(jnp.zeros, shapes))
+    )
 
     # Integrate out the coefficients, and then the changes' sizes.
     inverse, log_volume = sweep(cross[..., :size].transpose(1, 2, 0) + jnp.diag(precision)[..., None])
