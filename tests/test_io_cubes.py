@@ -145,6 +145,17 @@ def test_a_cube_through_xarray(tmp_path, name):
         read_displacement(saved(data.rename(displacement="up"), tmp_path / f"two_{name}"))
 
 
+def test_gaps_in_a_cube_that_declares_no_fill_value(tmp_path):
+    xarray, axes = pytest.importorskip("xarray"), ("time", "y", "x")
+    values, valid = METRES.copy(), np.ones(METRES.shape, np.uint8)
+    values[:, 0, 0], values[2, 0, 1], valid[1, 0, 1] = -9999, -9999, 0
+    variables = {"timeseries": (axes, values), "recommended_mask": (axes, valid)}
+    data = xarray.Dataset(variables, {"time": DATES}, {"UNIT": "m", "CENTER_LINE_UTC": "18720.4"})
+    frame = read_displacement(saved(data, tmp_path / "cube.nc"))
+    assert (sorted(frame), layout_of(frame).pass_time) == (PIXELS[1:], "05:12:00")
+    np.testing.assert_allclose(frame["r0c1"], [0, np.nan, np.nan, 6], rtol=1e-6)
+
+
 @pytest.mark.parametrize("axis", ["point", "space"])
 def test_named_points_in_netcdf(tmp_path, axis):
     xarray = pytest.importorskip("xarray")

@@ -127,6 +127,11 @@ def test_dates_as_programs_leave_them(write, text):
     }
 
 
+def test_comments_above_a_table_without_a_header(write):
+    text = "# lat, lon: 45, 9\n# linear model: 1.2*t+0.1\n20200105  0.00\n20200117  4.10\n20200129  2.00\n"
+    assert read_displacement(write(text))["column 2"].tolist() == [0, 4.1, 2]
+
+
 def test_an_abbreviation_of_several_zones_is_not_guessed(write):
     environment = read_environment(write("Time (CST),temp\n2020-01-13 12:00,5"))
     assert not environment.attrs["utc"]
@@ -165,6 +170,9 @@ def test_a_code_for_a_missing_value(write, code):
         (read_displacement, "date,P1\n20-01-13,1\n20-01-27,2\n20-02-10,3", "start with the year"),
         (read_displacement, "date,P1\n200113,1\n200127,2\n200210,3", "'200113' in 'date' is no known form"),
         (read_displacement, "date,P1,note\n2020-01-13,1,ok\0", "line 2 holds a NUL"),
+        (read_environment, "STATION,DATE,TAVG\nA,2020-01,10.1\nA,2020-07,58.2", "'58.2' is not a plausible"),
+        (read_displacement, "Year,Jan,Feb,Apr,Aug,Sep,Nov\n2020,1,2,3,4,5,6", "a column per month"),
+        (read_displacement, "1,0.5,2.5\n2,0.6,2.4\n3,0.4,2.2\n4,0.3,2.1", "--interval"),
         (read_displacement, "level,P1\n1950.5,1\n1951.5,2\n1953,3\n1954,4", "has no dates"),
     ],
 )

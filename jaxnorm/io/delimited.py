@@ -103,6 +103,8 @@ def _find_table(head: bytes, source: str) -> tuple[str, list[Record], Header]:
                 days[:] = _stamps_names(days, f"{source}, line {records[i][1]}")
                 return separator, records, Header(i, i + 1)
         header = find_header(rows)
+        if header and separator == " " and _is_remark(rows, header):
+            header = None
         if header and (separator != " " or any(map(holds_values, rows[header.data :][:1]))):
             if header.sound:
                 return separator, records, header
@@ -119,6 +121,12 @@ def _find_table(head: bytes, source: str) -> tuple[str, list[Record], Header]:
         f"{source}: found no rows of numbers in columns. It begins {first}. "
         "A table has the same number of cells in each row, separated by commas, semicolons, tabs or spaces."
     )
+
+
+def _is_remark(rows: list[list[str]], header: Header) -> bool:
+    """Tell whether a row that was taken for the header is a comment that does not fit the rows below."""
+    row, below = rows[header.row], rows[header.data :][:1]
+    return row[0].startswith(("#", "%")) and any(len(other) != len(row) for other in below)
 
 
 def _respace(records: list[Record], head: bytes) -> None:

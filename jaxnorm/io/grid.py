@@ -10,6 +10,7 @@ import polars as pl
 
 from jaxnorm.errors import InputError
 from jaxnorm.io import options
+from jaxnorm.io.cells import blank_codes
 from jaxnorm.io.dates import merge_repeats
 from jaxnorm.io.gis import in_degrees
 from jaxnorm.io.layout import Chunk, Layout
@@ -68,9 +69,10 @@ def with_radar(grid: Grid, said: Mapping[str, object]) -> Grid:
         stated = pd.to_numeric([lowered.get(name, "") for name in names], errors="coerce")
         return next((float(value) for value in stated if low < value < high), None)
 
-    heading = number(-360, 360, "heading")
+    heading, seconds = number(-360, 360, "heading"), number(0, 86_400, "center_line_utc")
     return replace(
         grid,
+        pass_time=grid.pass_time if seconds is None else f"{pd.Timestamp(int(seconds), unit='s'):%H:%M:%S}",
         wavelength=number(0.001, 1, "wavelength", "radar_wavelength") or grid.wavelength,
         heading=None if heading is None else heading % 360,
         incidence=number(0, 90, "center_incidence_angle", "incidence_angle"),
@@ -105,11 +107,16 @@ class _Window:
         values: np.ndarray = np.zeros((len(grid.times), len(row)), np.float32)
         if keep.any():
             values = grid.images.values(self.rows, self.columns).reshape(values.shape)
-        keep = keep & (np.abs(values) > 0).any(axis=0)  # masked pixels are NaN, and those never inverted 0
-        points = pd.Index(ids.filter(keep).to_numpy(), dtype=str, name="point")
-        values = values[:, keep].astype(np.float64) * self.scale
+        values = values[:, keep].astype(np.float64)
+        notes = blank_codes(values)
+        moving = (np.abs(values) > 0).any(axis=0)  # masked pixels are NaN, and those never inverted 0
+        keep = np.flatnonzero(keep)[moving]
+        points = pd.Index(ids.gather(keep).to_numpy(), dtype=str, name="point")
+        values = values if moving.all() else values[:, moving]
+        values *= self.scale
         _, values = merge_repeats(grid.times, values, points, lambda i: f"{grid.source}, date {i + 1}")
-        return Chunk.of(points, values, pd.DataFrame(layers, index=pd.RangeIndex(len(row)))[keep])
+        attributes = pd.DataFrame(layers, index=pd.RangeIndex(len(row))).iloc[keep]
+        return replace(Chunk.of(points, values, attributes), notes=notes)
 
 
 def open_grid(grid: Grid, given: Options) -> Source:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import polars as pl
 
 from jaxnorm.errors import InputError
@@ -93,9 +92,6 @@ def _mintpy(grid: Grid, images: _Images, file: Any) -> Grid:
     said = _said(file)
     found, notes = _companions(images.path, file, grid.shape)
     grid = replace(with_radar(grid, said), unit=said.get("UNIT", grid.unit), notes=tuple(notes))
-    if "CENTER_LINE_UTC" in said:
-        time = pd.Timestamp(int(float(said["CENTER_LINE_UTC"])), unit="s")
-        grid = replace(grid, pass_time=f"{time:%H:%M:%S}")
     if "X_FIRST" not in said:
         axes = DEGREES if set(DEGREES) <= set(found) else None
         return replace(grid, images=replace(images, found=found), axes=axes)

@@ -20,7 +20,7 @@ from jaxnorm.io.table import FrameBlock, Table, pick_sheet, readable
 
 _SITE_DEGREES = 1.0
 _DISPLACEMENT = re.compile(r"(?i)cum|timeseries|(los_?)?(disp(lacement)?|defo(rmation)?)(_los)?|los")
-_MASKS = ("mask", "water_mask")
+_MASKS = ("recommended_mask", "mask", "water_mask")
 
 
 def is_zarr(path: Path) -> bool:
@@ -94,18 +94,24 @@ def _check_site(data: Any, axes: set[str], source: str) -> None:
 
 @dataclass(frozen=True, eq=False)
 class _Images:
-    """`cube` has the dimensions time, rows and perhaps columns, and `fields` some of the last two."""
+    """`cube` has the dimensions time, rows and perhaps columns, and `fields` some of the last two.
+
+    `valid` is a mask for each date, with the dimensions of `cube`.
+    """
 
     source: str
     cube: Any
     fields: dict[str, Any]
+    valid: Any = None
 
     def _window(self, rows: slice, columns: slice) -> dict[str, slice]:
         return dict(zip(self.cube.dims[1:], (rows, columns), strict=False))
 
     def values(self, rows: slice, columns: slice) -> np.ndarray:
         with readable(self.source, RuntimeError, ValueError):
-            return self.cube.isel(self._window(rows, columns)).values
+            window = self._window(rows, columns)
+            values = self.cube.isel(window).values
+            return values if self.valid is None else np.where(self.valid.isel(window) > 0, values, np.nan)
 
     def layers(self, rows: slice, columns: slice) -> dict[str, np.ndarray]:
         window = self._window(rows, columns)
@@ -167,10 +173,15 @@ def _as_grid(data: Any, cube: Any, name: str, time: str, source: str) -> Grid:
         axes, crs = DEGREES, crs if in_degrees(crs) else None
     notes = [f"The displacement is the variable {name!r}."]
     notes += [f"Only the pixels in {mask!r} were read." for mask in _MASKS if mask in fields]
-    images = _Images(source, cube.variable.transpose(time, *dims), fields)
+    dated = [
+        mask for mask in _MASKS if mask != name and mask in data and set(data[mask].dims) == {time, *dims}
+    ]
+    notes += [f"Values outside each date's {mask!r} are gaps." for mask in dated[:1]]
+    valid = data[dated[0]].variable.transpose(time, *dims) if dated else None
+    images = _Images(source, cube.variable.transpose(time, *dims), fields, valid)
     height, width = [*(cube.sizes[dim] for dim in dims), 1][:2]
     format = "Zarr" if "chunks" in cube.encoding else "NetCDF"
     tile = cube.encoding.get("preferred_chunks", {}).get(dims[-1]) if len(dims) == 2 else None
-    unit = _unit(cube) or None
+    unit = _unit(cube) or said.get("UNIT")
     grid = Grid(source, format, images, times, (height, width), unit, axes, crs=crs, tile=tile)
     return replace(with_radar(grid, said), notes=tuple(notes))

@@ -46,7 +46,7 @@ def find_plain(rows: Sequence[Row], dated_only: bool) -> Header | None:
             while i and len(rows[i - 1]) == len(row) and _is_value(rows[i - 1][0]):
                 i -= 1  # a faulty row is no title, and reading it says what is wrong
             undated = not {"date", "year"} & set(names) and not re.match(r"\d{4}|\d\.\d+[eE]", row[0])
-            return None if undated and dated_only else Header(i, i, names=names)
+            return None if undated and dated_only and "." not in "".join(row) else Header(i, i, names=names)
     return None
 
 

@@ -19,7 +19,7 @@ SCALES = {
     "0.1C": (0.0, 10.0, "converted from 0.1 °C to °C"),
 }
 _ASK = "which unit it has with --temperature-units (units=) C, F, K or 0.1C"
-_HOTTEST_AIR = 60.0
+_HOTTEST_AIR, _HOTTEST_MEAN = 60.0, 45.0
 _WINDOW = 5  # days, which outlast a front
 
 
@@ -50,7 +50,10 @@ def in_celsius(
     celsius = np.where(np.isfinite(celsius), celsius, np.nan)
     if given is None:
         _check_one_unit(readings, column, celsius)
-    _check_range(readings, column, celsius, bool(stated), _HOTTEST_AIR if conventional and not stated else 95)
+    hottest = _HOTTEST_AIR if conventional and not stated else 95
+    if scale is None and product.tenths and key(table.names[column]) in product.air:
+        hottest = _HOTTEST_MEAN  # this product also comes in °F, which any summer then shows
+    _check_range(readings, column, celsius, bool(stated), hottest)
     return celsius, how
 
 

@@ -77,6 +77,10 @@ class Readings:
             notes.append(f"Stamps before {product.utc_since} are in UTC+1, and were converted to UTC.")
         measured, text = _measured_columns(table, rows, clock.columns)
         _check_one_clock(table, rows, clock, measured, text)
+        if {key(table.names[c])[:3] for c in measured} >= {"jan", "feb", "apr", "aug", "sep", "nov"}:
+            raise InputError(
+                f"{table.source} has a row per year and a column per month. Give each month a row of its own."
+            )
         return cls(table, product, rows, dates, zone, measured, text, tuple(notes))
 
     def with_unit_columns(self) -> "Readings":
