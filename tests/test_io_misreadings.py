@@ -87,6 +87,8 @@ def test_a_temperature_beside_each_value_is_the_driver_if_the_points_agree(write
     text = "point,date,disp,temp\nA,2020-01-13,1,5\nB,2020-01-13,2,5\nA,2020-01-20,3,7\nB,2020-01-20,4,7\n"
     assert drivers_of(read_displacement(write(text)))["temp"].tolist() == [5, 7]
     assert layout_of(read_displacement(write(text.replace("4,7", "4,9")))).drivers == ()
+    mixed = "point,date,value,unit,temp\nA,2020-01-13,1,mm,5\nB,2020-01-13,2,kPa,5\n"
+    assert read_environment(write(mixed), drivers=["Temp"])["temp"].tolist() == [5]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import tzinfo
 from typing import Any
 
@@ -86,14 +87,18 @@ def read_environment(
 
 def _by_time(readings: Readings, wanted: tuple[str, ...]) -> Readings:
     """Return the readings with a column for each driver, also if the table has a row per sensor and time."""
-    names = [readings.table.names[column] for column in readings.measured]
-    in_columns = any(_kind(readings, c) == TEMPERATURE for c in readings.measured) and not wanted
-    in_rows = any(VALUE.fullmatch(key(n)) for n in names) and not (in_columns or set(wanted) & set(names))
-    if in_rows and (column := id_column(readings, readings.text)) is not None:
+    column = id_column(readings, readings.text)
+    if column is None:
+        return readings.with_unit_columns()
+    keys = {key(readings.table.names[c]) for c in readings.measured}
+    beside = any(_kind(readings, c) == TEMPERATURE for c in readings.measured)
+    if any(map(VALUE.fullmatch, keys)) and not (keys & set(map(key, wanted)) if wanted else beside):
         long = Long.of(readings, column)
         if sensors := [*long.roles(), *long.names.intersection(wanted)]:
             return long.as_columns(sensors)
-    return readings.with_unit_columns()
+    with suppress(InputError):  # the points' values may well differ in their units
+        return readings.with_unit_columns()
+    return readings
 
 
 def drivers_in(readings: Readings, roles: Roles, columns: list[int], units: str | None) -> pd.DataFrame:

@@ -20,7 +20,9 @@ from jaxnorm.io.table import FrameBlock, Table
 from jaxnorm.io.timeline import Readings
 from jaxnorm.io.zones import DAY
 
-VALUE = re.compile(r"value|wert|los|d|(los)?(disp|displacement|deformation)(mm|cm|m)?")
+VALUE = re.compile(
+    r"value|reading|(mess)?wert|valeur|valore?|los|d|(los)?(disp|displacement|deformation)(mm|cm|m)?"
+)
 _MOST_SENSORS = 5_000  # more series than this are a survey's points, whose ids mean nothing
 
 
