@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jaxnorm import plot as plot
     from jaxnorm import simulate as simulate
     from jaxnorm.analysis.comparison import compare as compare
+    from jaxnorm.analysis.forecasting import forecast as forecast
     from jaxnorm.analysis.loading import load as load
     from jaxnorm.analysis.result import Result as Result
     from jaxnorm.analysis.run import analyze as analyze
@@ -53,6 +54,7 @@ _HOMES = {
     "read_environment": "io",
     "analyze": "analysis.run",
     "monitor": "analysis.run",
+    "forecast": "analysis.forecasting",
     "compare": "analysis.comparison",
     "Result": "analysis.result",
     "load": "analysis.loading",

@@ -7,6 +7,10 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm.detection.events import Event
+from jaxnorm.settings import SPIKE
+
+# These columns go into a model's history of alarms, and not into the results.
+PRIVATE = ["p_value", "changes"]
 
 
 def alarm_table(
@@ -14,6 +18,8 @@ def alarm_table(
 ) -> pd.DataFrame:
     """Give each event a row. `q_value` holds its p-value until all points have been judged."""
     point, detected, onset = (np.array([event[k] for event in events], int) for k in range(3))
+    p_values, moments = np.array([event.p_value for event in events], float), epochs.as_unit("ns").asi8
+    changes = [" ".join(f"{shape}@{moments[epoch]}" for shape, epoch in event.changes) for event in events]
     return pd.DataFrame(
         {
             "scope": np.full(len(events), scope),
@@ -22,10 +28,18 @@ def alarm_table(
             "onset": epochs[onset],
             "kind": np.array([event.kind for event in events], str),
             "size": np.array([event.size for event in events], float),
-            "q_value": np.array([event.p_value for event in events], float),
+            "q_value": p_values,
             "z_score": np.array([event.size / event.error for event in events], float),
+            "p_value": p_values,
+            "changes": pd.Series(changes, dtype=object),
         }
     )
+
+
+def changes_in(text: str) -> list[tuple[int, pd.Timestamp]]:
+    """Return the shape and the onset of each change in a cell of the column `changes`."""
+    pairs = (change.split("@") for change in text.split())
+    return [(int(shape), pd.Timestamp(int(moment))) for shape, moment in pairs]
 
 
 def with_q_values(alarms: pd.DataFrame, tests: int, until: pd.Timestamp | None) -> pd.DataFrame:
@@ -40,3 +54,20 @@ def with_q_values(alarms: pd.DataFrame, tests: int, until: pd.Timestamp | None) 
     alarms = alarms.assign(q_value=np.minimum.accumulate(scaled[::-1])[::-1].clip(0, 1))
     inside = (alarms["detected"] <= until).to_numpy() if until is not None else np.zeros(len(alarms), bool)
     return alarms.iloc[np.argsort(inside, kind="stable")].reset_index(drop=True)
+
+
+def without_echoes(alarms: pd.DataFrame, points: int) -> tuple[pd.DataFrame, list[pd.Timestamp]]:
+    """Where most points only repeat a shared step, at its onset and of its size, keep that one row.
+
+    Also return the onsets of such steps. A reference that has moved gives one.
+    """
+    alarms, onsets = alarms.reset_index(drop=True), []
+    for step in alarms[(alarms["scope"] == "shared") & (alarms["kind"] == "step")].itertuples():
+        then = alarms[
+            (alarms["scope"] == "point") & (alarms["kind"] == "step") & (alarms["onset"] == step.onset)
+        ]
+        alike = (then["size"] - then["size"].median()).abs() <= SPIKE * then["size"] / then["z_score"]
+        if 2 * alike.sum() > points and alike.mean() >= 0.9:
+            alarms = alarms.drop(then.index[alike])
+            onsets.append(step.onset)
+    return alarms, onsets

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jaxnorm.analysis.effects import Factors, distinct
+from jaxnorm.analysis.logbook import Corrected
 from jaxnorm.analysis.surroundings import Surroundings
 from jaxnorm.core.blocks import take_points
 from jaxnorm.core.status import Status
-from jaxnorm.detection.detector import BayesFactorDetector
+from jaxnorm.detection.detector import BayesFactorDetector, Period
 from jaxnorm.detection.limits import Limits
 from jaxnorm.detection.search import Explanation, Readings
 from jaxnorm.errors import InputError
@@ -32,7 +33,7 @@ class Baseline:
         whole_bank: The noise beside the response alone.
         factors: The effects that points share.
         bank: The noise beside those too.
-        changes: What was found at the fitted epochs of the `heard` points.
+        changes: What was found at the fitted epochs of the `heard` points, beside the known changes.
         sizes: The sizes of those changes.
         limits: Of the test.
     """
@@ -49,29 +50,29 @@ class Baseline:
     limits: Limits
 
     @classmethod
-    def learn(cls, around: Surroundings, sample: np.ndarray, most: int) -> "Baseline":
+    def learn(cls, around: Surroundings, sample: Corrected, most: int) -> "Baseline":
         """Learn the response, then the shared effects, then the noise, and last the limits."""
         rows, design = around.rows, around.fitted_design
-        heard, keys, values = _heard(around, sample, most)
-        some, whole_bank = values[:, :PRIOR_POINTS], Bank.of(design.time)
+        heard, keys, values = _heard(around, sample.values, most)
+        period, few = around.period(values, take_points(sample.known, heard)), slice(PRIOR_POINTS)
+        (some, their_period), whole_bank = take_points((values, period), few), Bank.of(design.time)
         response = first_response(design, True, some[rows], whole_bank)
         for _ in range(2):
-            relevance, whole_bank = _relevance(around, response, whole_bank, some)
+            relevance, whole_bank = _relevance(around, response, whole_bank, some, their_period)
             response = relevance.response()
 
-        fit, residuals = _gross_fit(around, response, whole_bank, values)
+        fit, residuals = _gross_fit(around, response, whole_bank, values, period)
         factors = Factors.learn(keys, residuals[rows], response(design))
         if factors.loadings.size:
             # The shared effects hide weak terms of the response.
-            own = some - factors.common(residuals, rows)[:, :PRIOR_POINTS]
-            relevance = _relevance(around, response, Bank.of(design.time), own)[0]
+            own = some - factors.common(residuals, rows)[:, few]
+            relevance = _relevance(around, response, Bank.of(design.time), own, their_period)[0]
             response = relevance.response()
-            fit, residuals = _gross_fit(around, response, whole_bank, values)
+            fit, residuals = _gross_fit(around, response, whole_bank, values, period)
             factors = Factors.learn(keys, residuals[rows], response(design))
 
         regressors = response.regressors(around.design, factors.scores(residuals, rows).of_others)
         readings = Readings(Bank.of(design.time), regressors, values, factors.groups)
-        few = slice(PRIOR_POINTS)
         rough = readings.take(few).fit(take_points(fit.changes, few))
         readings = replace(readings, bank=readings.bank.refined(rough.posterior.likelihood))
         fit = readings.fit(fit.changes)
@@ -79,9 +80,11 @@ class Baseline:
 
         cut = rows[round(len(rows) * (1 - BACKTEST_SHARE))]
         limits = Limits.learn(readings, fit, cut, healthy=not around.timeline.searched)
-        fit = BayesFactorDetector(limits, REFERENCE_RATE).in_hindsight(readings, around.period(values))[0]
+        fit = BayesFactorDetector(limits, REFERENCE_RATE).in_hindsight(readings, period)[0]
         folds, bank = (relevance.folds(season=True), relevance.folds(season=False)), _pooled(readings, fit)
-        return cls(heard, response, *folds, whole_bank, factors, bank, fit.changes, fit.sizes.size, limits)
+        known = len(period.known.shape)
+        found = fit.changes.after(known), fit.sizes.size[known:]
+        return cls(heard, response, *folds, whole_bank, factors, bank, *found, limits)
 
 
 def _heard(around: Surroundings, sample: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -99,20 +102,20 @@ def _heard(around: Surroundings, sample: np.ndarray, most: int) -> tuple[np.ndar
 
 
 def _gross_fit(
-    around: Surroundings, response: Response, bank: Bank, values: np.ndarray
+    around: Surroundings, response: Response, bank: Bank, values: np.ndarray, period: Period
 ) -> tuple[Explanation, np.ndarray]:
     """Fit without shared effects, and return the residuals too. Only gross changes are sure this early."""
     readings = Readings(bank, response.regressors(around.design), values, np.zeros(values.shape[1], int))
     detector = BayesFactorDetector(Limits(margin=1.0), REFERENCE_RATE, stricter=GROSS)
-    fit = detector.in_hindsight(readings, around.period(values))[0]
+    fit = detector.in_hindsight(readings, period)[0]
     return fit, readings.residuals(fit)
 
 
 def _relevance(
-    around: Surroundings, response: Response, bank: Bank, values: np.ndarray
+    around: Surroundings, response: Response, bank: Bank, values: np.ndarray, period: Period
 ) -> tuple[Relevance, Bank]:
     """Prepare to learn a better response from a fit with this one, and pool that fit's noise."""
-    fit, residuals = _gross_fit(around, response, bank, values)
+    fit, residuals = _gross_fit(around, response, bank, values, period)
     healthy, posterior = values - fit.total(around.time) - bursts_in(residuals), fit.posterior
     relevance = Relevance.given(around.fitted_design, True, healthy[around.rows], bank.memories, posterior)
     return relevance, bank.pooled(posterior.likelihood, posterior.own_variance, np.isfinite(values).sum(0))

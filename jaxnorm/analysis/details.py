@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxnorm.analysis.judge import Examined, Judge, Judged, Points
+from jaxnorm.analysis.judge import Judge, Judged, Points
+from jaxnorm.analysis.judges import Judges
 from jaxnorm.analysis.model import Partition
+from jaxnorm.analysis.series import Decomposition
 from jaxnorm.core.blocks import take_points
 from jaxnorm.core.conditions import Conditions
 from jaxnorm.core.record import listing
@@ -24,7 +26,7 @@ CURVE_POINTS = 40
 
 def details(
     partitions: Sequence[Partition],
-    judge: Judge,
+    judges: Judges,
     alarms: pd.DataFrame,
     hashes: Sequence[np.ndarray],
     ready: dict[Any, Detail],
@@ -42,32 +44,40 @@ def details(
             which = np.flatnonzero(points.ids.isin(wanted))
             arrays = take_points((points.values, points.states, points.correlations), which)
             points = Points(points.ids[which], points.attributes.iloc[which], *arrays)
-            examined = judge.examine(points.values)
-            found |= details_of(judge, points, examined, judge(points, examined))
+            parts = judges[points.ids].decompose(points)
+            found |= details_of(parts, parts.judge(parts))
     if unknown := [name for name in wanted if name not in found]:
         raise InputError(f"The result has no point {listing(unknown)}.")
     return [replace(found[name], alarms=alarms[alarms["point"].isin([name])]) for name in wanted]
 
 
-def shared_detail(judge: Judge, alarms: pd.DataFrame) -> Detail | None:
-    """Return the median point's series beside the highest of the shared charts, if there are any."""
-    shared = judge.shared
-    if shared.detection is None:
+def shared_detail(judges: Judges, alarms: pd.DataFrame) -> Detail | None:
+    """Return the median point's series beside the highest of the shared charts, if there are any.
+
+    Among unlike instruments, it is that of the unit with the strongest shared alarm.
+    """
+    alarms = alarms[alarms["scope"] == "shared"]
+    judge = judges.by_unit[alarms["unit"].iloc[0]] if "unit" in alarms and len(alarms) else judges.first
+    if judge.shared.detection is None:
         return None
-    series = {"normalized": shared.median, "chart": np.fmax.reduce(shared.detection.chart, axis=1)}
-    return Detail(
-        None, pd.DataFrame(series, judge.around.timeline.epochs), None, alarms[alarms["scope"] == "shared"]
-    )
+    series = {
+        "normalized": judge.shared.median,
+        "chart": np.fmax.reduce(judge.shared.detection.chart, axis=1),
+    }
+    own = alarms if judge.unit is None else alarms[alarms["unit"] == judge.unit]
+    return Detail(None, pd.DataFrame(series, judge.around.timeline.epochs), None, own, judge.unit)
 
 
-def details_of(judge: Judge, points: Points, examined: Examined, judged: Judged) -> dict[Any, Detail]:
+def details_of(parts: Decomposition, judged: Judged) -> dict[Any, Detail]:
     """Return the details of points that have been judged. Their alarms have no q-values yet."""
-    timeline = judge.around.timeline
+    judge, points, examined, timeline = parts.judge, parts.points, parts.examined, parts.judge.around.timeline
     columns = {
         "measured": points.values,
         "environmental": points.values - judged.normalized,
         "normalized": judged.normalized,
         "residuals": judged.residuals,
+        "expected": parts.expectation.mean,
+        **dict(zip(("low", "high"), parts.expectation.band(0.95), strict=True)),
         "chart": judged.chart,
     }
     curves = [None] * len(points.ids)
@@ -86,7 +96,7 @@ def details_of(judge: Judge, points: Points, examined: Examined, judged: Judged)
             for status, middle, half in zip(examined.status, curve.T, margin.T, strict=True)
         ]
         thermal = np.full(points.values.shape, np.nan)
-        thermal[rows] = seen @ coefficients + examined.readings.residuals(fit)[rows]
+        thermal[rows] = seen @ coefficients + parts.fit_residuals[rows]
         columns |= {"temperature": np.broadcast_to(temperature[:, None], thermal.shape), "thermal": thermal}
     return {
         name: Detail(
@@ -94,6 +104,7 @@ def details_of(judge: Judge, points: Points, examined: Examined, judged: Judged)
             pd.DataFrame({label: values[:, number] for label, values in columns.items()}, timeline.epochs),
             curves[number],
             judged.alarms,
+            judge.unit,
         )
         for number, name in enumerate(points.ids)
     }

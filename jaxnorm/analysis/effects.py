@@ -47,8 +47,7 @@ class Factors(NamedTuple):
         """
         residuals = residuals - spikes_in(residuals)
         spread = np.nanstd(residuals, 0) + 1e-30
-        together = np.isfinite(residuals).sum(1) >= SHARED_FROM_POINTS - 1
-        if len(keys) < SHARED_FROM_POINTS or together.sum() < FEWEST_READINGS:
+        if not can_share(residuals):
             return cls(keys, spread, np.zeros((len(keys), 0)))
         differences = residuals[1:] - pd.DataFrame(residuals).ffill().to_numpy()[:-1]
         differences = _roughened(differences - np.nanmedian(differences, 0), np.diff(response, axis=0))
@@ -130,6 +129,16 @@ class Factors(NamedTuple):
         return Scores(scores[0] * self.sizes, scores[1:] * self.sizes, uncertainty[1:])
 
 
+def together(values: np.ndarray) -> np.ndarray:
+    """Mark the epochs at which enough points have readings to show what they share."""
+    return np.isfinite(values).sum(1) >= SHARED_FROM_POINTS - 1
+
+
+def can_share(fitted: np.ndarray) -> bool:
+    """Tell whether there are enough points, and enough such epochs, to learn what they share."""
+    return fitted.shape[1] >= SHARED_FROM_POINTS and together(fitted).sum() >= FEWEST_READINGS
+
+
 def distinct(fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the positions and the keys of the points that vary and are no copies, lowest key first."""
     keys = sampling_keys(fitted, 0)
@@ -145,10 +154,9 @@ def fast_part(time: np.ndarray, values: np.ndarray, fitted: np.ndarray) -> np.nd
     """
     seen = np.isfinite(values)
     ends = time[seen.any(1)][[0, -1]] if seen.any() else time[[0, -1]]
-    reach = np.minimum(
-        np.minimum(time - ends[0], ends[1] - time).clip(0), FAST_READINGS * usual_interval(time[fitted])
-    )
-    return values - running_mean(time, values, reach + 1e-3 * usual_interval(time[fitted]))
+    interval = usual_interval(time[fitted])
+    reach = np.minimum(time - ends[0], ends[1] - time).clip(0, FAST_READINGS * interval)
+    return values - running_mean(time, values, reach + 1e-3 * interval)
 
 
 def _roughened(differences: np.ndarray, terms: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from jaxnorm import io
 from jaxnorm.analysis.model import Model
 from jaxnorm.core.alignment import align, as_environment
-from jaxnorm.core.record import Record, as_record, last_moment
+from jaxnorm.core.record import Record, as_record, last_moment, zone_of
 from jaxnorm.errors import InputError
 
 # Rows without dates are given some, from here on.
@@ -37,21 +38,21 @@ def lacks_names(displacement: Any) -> bool:
     return not (has_dates(displacement) or getattr(displacement, "name", None))
 
 
-def last_healthy(until: Any, displacement: Any, source: io.Source) -> pd.Timestamp | None:
+def last_healthy(until: Any, displacement: Any, epochs: pd.DatetimeIndex, dated: bool) -> pd.Timestamp | None:
     """The end of the baseline, from a row's number or a date in the displacement's own zone."""
     if until is None:
         return None
-    if isinstance(until, Integral) and has_dates(displacement):
-        row = f" Row {until} is {source.epochs[until]}." if 0 <= int(until) < len(source.epochs) else ""
+    if isinstance(until, Integral) and dated:
+        row = f" Row {until} is {epochs[until]}." if 0 <= int(until) < len(epochs) else ""
         raise InputError(
             "These epochs have dates, so baseline_until is a date or a year in quotes, such as "
-            f'"{source.epochs[-1]:%Y-%m-%d}" or "{source.epochs[-1].year}", not the number {until}.{row}'
+            f'"{epochs[-1]:%Y-%m-%d}" or "{epochs[-1].year}", not the number {until}.{row}'
         )
     if isinstance(until, Integral):
-        if not 0 <= int(until) < len(source.epochs):
-            raise InputError(f"baseline_until={until} is no row of {len(source.epochs)} epochs.")
-        return source.epochs[until]
-    if not has_dates(displacement):
+        if not 0 <= int(until) < len(epochs):
+            raise InputError(f"baseline_until={until} is no row of {len(epochs)} epochs.")
+        return epochs[until]
+    if not dated:
         raise InputError(f"These epochs have no dates, so baseline_until is a row's number, not {until!r}.")
     return last_moment(until, displacement)
 
@@ -66,6 +67,30 @@ def at_pass_time(displacement: Any, model: Model) -> Any:
     if not (epochs.is_normalized or (abs(epochs - passes) < SAME_PASS).all()):
         return displacement
     return replace(displacement, epochs=passes) if is_source else displacement.set_axis(passes)
+
+
+def as_instalment(displacement: Any, model: Model) -> tuple[Any, io.Source | None]:
+    """Return readings on a model's clock, and their source."""
+    if displacement is None:
+        return None, None
+    displacement, dated = at_pass_time(displacement, model), has_dates(displacement)
+    if not dated and model.interval is None:
+        raise InputError("This model was fitted to dated epochs, so the new ones need dates too.")
+    return displacement, as_source(
+        displacement, model.interval, 0 if dated else first_row(displacement, model)
+    )
+
+
+def paths(displacement: Any, environment: Any, events: Any) -> list[Path]:
+    """Return the files that the inputs were read from, which no output may replace."""
+    own = [Path(events)] if isinstance(events, str | os.PathLike) else []
+    return [*io.paths_of(displacement), *io.paths_of(environment), *own]
+
+
+def check_level(level: float) -> None:
+    """Refuse a band's level that is no probability."""
+    if not 0 < level < 1:
+        raise InputError(f"The level is a chance between 0 and 1, such as 0.95, not {level}.")
 
 
 def first_row(displacement: Any, model: Model) -> int:
@@ -106,17 +131,38 @@ def as_source(displacement: Any, interval: pd.Timedelta | None, first_row: int =
     return io.as_source(pd.DataFrame(record.values, epochs, record.columns))
 
 
-def as_weather(environment: Any, displacement: Any, source: io.Source) -> Record | None:
+def as_weather(environment: Any, displacement: Any, source: io.Source | None) -> Record | None:
     """The environment with dates. Where either side has none, their rows go together."""
     if environment is None:
         return None
     weather = as_environment(environment)
-    if has_dates(displacement) and weather.epochs is not None:
+    if weather.epochs is not None and (source is None or has_dates(displacement)):
         return weather
+    if source is None:
+        raise InputError("Without displacement to go with its rows, the environment needs dates.")
     rows = Record(source.epochs.to_numpy()[:, None], None, pd.Index([]))
     if not isinstance(displacement, io.Source):
         rows = as_record(displacement)
     return Record(align(weather, rows), source.epochs, weather.columns, weather.original)
+
+
+def as_frame(weather: Record | None) -> pd.DataFrame | None:
+    """Return a dated environment as a timeline keeps it."""
+    return None if weather is None else pd.DataFrame(weather.values, weather.epochs, weather.columns)
+
+
+def as_events(events: Any, displacement: Any, epochs: pd.DatetimeIndex, dated: bool) -> pd.DataFrame | None:
+    """Read events whose times are in the displacement's own zone, or are rows where it has no dates."""
+    if events is None:
+        return None
+    if not dated and isinstance(events, pd.DataFrame):
+        rows = events.filter(["date", "until"]).apply(pd.to_numeric, errors="coerce")
+        if "date" not in rows or rows["date"].isna().any():
+            raise InputError("These epochs have no dates, so an event's date and until are numbers of rows.")
+        events = events.assign(
+            **{name: epochs[0] + cells * (epochs[1] - epochs[0]) for name, cells in rows.items()}
+        )
+    return io.read_events(events, timezone=zone_of(displacement))
 
 
 def quantities(environment: Any, weather: Record | None) -> tuple[io.Quantity, ...]:

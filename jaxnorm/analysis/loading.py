@@ -6,9 +6,11 @@ from typing import Any
 
 from jaxnorm import io, storage
 from jaxnorm.analysis.engine import Engine
-from jaxnorm.analysis.inputs import quantities
+from jaxnorm.analysis.history import History
+from jaxnorm.analysis.inputs import as_frame, quantities
+from jaxnorm.analysis.learning import learn
+from jaxnorm.analysis.logbook import Logbook
 from jaxnorm.analysis.model import InMemory, Model
-from jaxnorm.analysis.run import learn
 from jaxnorm.analysis.saving import LOADED_BYTES, read_model
 from jaxnorm.analysis.screening import InSource, Reader
 from jaxnorm.analysis.timeline import Timeline
@@ -38,13 +40,14 @@ def _from_format_1(archive: storage.Archive) -> Model:
     saved = format1.read_analysis(archive)
     source = io.Source(saved.epochs, io.Layout(**saved.layout), [_SavedChunk(part) for part in saved.parts])
     weather = None if saved.environment is None else as_environment(saved.environment)
-    until = None if saved.searched else saved.epochs[saved.fitted - 1]
-    fitted = Timeline.of(saved.epochs[: saved.fitted], weather, until, quantities(saved.environment, weather))
+    measures, until = quantities(saved.environment, weather), saved.epochs[saved.fitted - 1]
+    timeline = Timeline.of(saved.epochs, until, saved.searched, as_frame(weather), measures, Logbook())
     method = storage.normalizer_from_mapping(saved.normalizer)
-    model, judge, found = learn(
-        method, source, replace(fitted, epochs=saved.epochs), saved.false_alarm_rate, Engine()
-    )
-    reader = Reader(judge, model.sample.columns, saved.parts[0].read().correlations)
+    model, judges, found = learn(method, source, timeline, saved.false_alarm_rate, Engine())
+    reader = Reader(judges, model.sample.columns, saved.parts[0].read().correlations)
     large = archive.path.stat().st_size > LOADED_BYTES
     partitions = [InSource(reader, part) if large else InMemory(reader(part)) for part in found.parts]
-    return replace(model, interval=saved.interval, partitions=partitions, reading=saved.reading)
+    history = History(saved.epochs[-1])
+    return replace(
+        model, interval=saved.interval, partitions=partitions, reading=saved.reading, history=history
+    )

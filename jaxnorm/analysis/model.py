@@ -1,7 +1,7 @@
 """What `monitor` needs to judge later epochs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm.analysis.baseline import Baseline
-from jaxnorm.analysis.judge import Judge, Points
+from jaxnorm.analysis.history import History
+from jaxnorm.analysis.judge import Points
+from jaxnorm.analysis.judges import Judges
 from jaxnorm.analysis.methods import BuiltInMethod, CustomMethod
-from jaxnorm.analysis.surroundings import Surroundings
 from jaxnorm.analysis.timeline import Timeline
+from jaxnorm.errors import InputError
 from jaxnorm.io.layout import Layout
 from jaxnorm.normalizers.base import BlockNormalizer
 from jaxnorm.normalizers.chain import Chain
@@ -48,8 +50,8 @@ class Model:
 
     Attributes:
         method: The unfitted normalizer that was asked for.
-        fitted_method: Its shared state, unless it is Auto, whose state is the `baseline`.
-        baseline: What the points have in common.
+        fitted_method: Its shared state, unless it is Auto, whose state is in the `baselines`.
+        baselines: What the points of each unit have in common.
         timeline: The epochs and the drivers.
         sample: The sampled points' values at every epoch.
         layout: What was understood about the input.
@@ -57,11 +59,12 @@ class Model:
         interval: The time between the rows of a record that came without dates.
         partitions: All the points.
         reading: The command's options for reading files.
+        history: The alarms of the runs so far.
     """
 
     method: Any
     fitted_method: Chain | CustomMethod | None
-    baseline: Baseline
+    baselines: dict[str, Baseline]
     timeline: Timeline
     sample: pd.DataFrame
     layout: Layout
@@ -69,6 +72,7 @@ class Model:
     interval: pd.Timedelta | None
     partitions: Sequence[Partition] = ()
     reading: dict[str, Any] = field(default_factory=dict)
+    history: History = field(default_factory=History)
 
     def __repr__(self) -> str:
         epochs = self.timeline.epochs
@@ -79,25 +83,19 @@ class Model:
         """The name of the method."""
         return self.method.name if isinstance(self.method, BlockNormalizer) else type(self.method).__name__
 
-    def judge(self) -> Judge:
+    def judges(self) -> Judges:
         """Judge what the points share, and so get ready to judge any of them."""
-        sample = self.sample.to_numpy()
-        around = Surroundings.of(self.timeline, sample)
-        return self.with_method(Judge.of(self.name, self.baseline, around, sample, self.false_alarm_rate))
-
-    def with_method(self, judge: Judge) -> Judge:
-        """Let a judge normalize by this model's method."""
-        if not isinstance(self.fitted_method, Chain):
-            return replace(judge, method=self.fitted_method)
-        return replace(
-            judge, method=BuiltInMethod(self.fitted_method, judge.around, self.unchanged_sample(judge))
+        judges = Judges.of(
+            self.name, self.baselines, self.timeline, self.sample, self.layout, self.false_alarm_rate
         )
+        return self.with_method(judges)
 
-    def unchanged_sample(self, judge: Judge) -> np.ndarray:
-        """Return the sample without the changes found in it, so that no method takes those for effects."""
-        sample, changed = self.sample.to_numpy(copy=True), judge.shared.changed
-        sample[:, self.baseline.heard] -= changed - changed[judge.around.rows].mean(0)
-        return sample
+    def with_method(self, judges: Judges) -> Judges:
+        """Let judges normalize by this model's method."""
+        method = self.fitted_method
+        if isinstance(method, Chain):
+            return judges.using(BuiltInMethod(method, judges.first.around, judges.unchanged(self.sample)))
+        return judges.using(method)
 
     @cached_property
     def normalizer(self) -> FittedNormalizer:
@@ -107,8 +105,8 @@ class Model:
         if isinstance(self.fitted_method, CustomMethod):
             return self.fitted_method.model
         if self.fitted_method is None:
-            judge = self.judge()
-            healthy = np.hstack([judge.healthy(part.values)[fitted] for part in parts])
+            judges = self.judges()
+            healthy = np.hstack([judges[part.ids].healthy(part.ids, part.values)[fitted] for part in parts])
             return self.method.fit(
                 pd.DataFrame(healthy, timeline.epochs[fitted], points), timeline.environment
             )
@@ -135,3 +133,13 @@ class Model:
     def summary(self) -> pd.DataFrame:
         """Return a row per point, with its parameters, scores and status."""
         return self.normalizer.summary()
+
+
+def as_model(model: Any) -> Model:
+    """Refuse anything but the model of an analysis."""
+    if not isinstance(model, Model):
+        raise InputError(
+            f"This needs the model of an analysis, with its limits, not a {type(model).__name__}. "
+            "Pass the `model` of the result of `analyze`."
+        )
+    return model

@@ -1,4 +1,4 @@
-"""Say which drivers failed, and how the epochs without them were judged."""
+"""Say which drivers failed, how the epochs without them were judged, and what may be no movement."""
 
 from collections.abc import Iterator
 
@@ -40,6 +40,14 @@ def driver_warnings(around: Surroundings) -> Iterator[str]:
             if around.blind[rows].all():
                 how = "do not count as checked, since the fitted epochs are too short to know the seasons"
             yield f"There is no {name} {when}. The {len(rows):,} epochs without it {how}."
+
+
+def rigid_step(onset: pd.Timestamp) -> str:
+    """Give the sentence for a step that is the same at most points."""
+    return (
+        f"Most points step by the same amount on {onset:%Y-%m-%d}, which is listed as one shared alarm. "
+        "If it is their reference that moved or was changed, give that date as an offset event."
+    )
 
 
 def _span(first: pd.Timestamp, last: pd.Timestamp) -> str:

@@ -2,35 +2,40 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxnorm import io
-from jaxnorm.analysis.inputs import has_dates
-from jaxnorm.analysis.judge import Judge, Judged, Points
+from jaxnorm.analysis.inputs import check_level, has_dates
+from jaxnorm.analysis.judge import Judged, Points
+from jaxnorm.analysis.judges import Judges
 from jaxnorm.analysis.model import Model, Partition
 from jaxnorm.analysis.output import destination, with_attributes
 from jaxnorm.analysis.screening import Outcome
-from jaxnorm.analysis.states import STATES
+from jaxnorm.analysis.series import Decomposition, Expectation
+from jaxnorm.analysis.succession import check_succeeds
 from jaxnorm.core.blocks import in_parallel
 from jaxnorm.core.record import as_record, time_first, zone_of
 from jaxnorm.errors import InputError
 from jaxnorm.report.content import Findings
+from jaxnorm.report.status import state
 from jaxnorm.storage import can_save
 
 
 class Result:
     """Normalized series, a row for each point and for each alarm, and the model for later epochs.
 
-    Series have the type and the labels of the input. After `monitor` they cover the new epochs.
+    Series have the type and the labels of the input. After `monitor` they cover the epochs with new readings.
     """
 
-    def __init__(self, outcome: Outcome, first_new: int, given: Any) -> None:
-        self._outcome, self._first_new = outcome, first_new
+    def __init__(self, outcome: Outcome, rows: np.ndarray | None, given: Any, inputs: Sequence[Path]) -> None:
+        self._outcome, self._rows, self._inputs = outcome, rows, inputs
         self._given: Any = None if isinstance(given, io.Source) else given
 
     @property
@@ -46,7 +51,7 @@ class Result:
     @property
     def state(self) -> str:
         """The first of `changed`, `unconfirmed`, `not_checked` and `unchanged` that any point has."""
-        return next(state for state in STATES if self.findings.counts.get(f"state:{state}"))
+        return state(self.findings)
 
     @property
     def expected_false_alarms(self) -> float:
@@ -64,6 +69,38 @@ class Result:
         return self._series("residuals")
 
     @cached_property
+    def expected(self) -> Any:
+        """What each reading would be if nothing had changed since the baseline, with the trend."""
+        if self._lazy:
+            return self._lazy_series(lambda parts: parts.expectation.mean)
+        return self._labelled([own.mean for own in self._expectations])
+
+    def band(self, level: float = 0.95) -> tuple[Any, Any]:
+        """Return the `low` and `high` between which such a reading lies with this chance."""
+        check_level(level)
+        if self._lazy:
+            low = self._lazy_series(lambda parts: parts.expectation.band(level)[0])
+            high = self._lazy_series(lambda parts: parts.expectation.band(level)[1])
+        else:
+            low, high = map(
+                self._labelled, zip(*(own.band(level) for own in self._expectations), strict=True)
+            )
+        return low, high
+
+    @cached_property
+    def effects(self) -> dict[str, Any]:
+        """What each driver did, and where fitted the `season` and what is `shared`.
+
+        With any known `offsets`, and with what another `method` than Auto removes beyond these, they add up
+        to the displacement minus `normalized`, less a constant.
+        """
+        if self._lazy:
+            names = next(self._decomposed(attrgetter("effects"), self.model.partitions[:1]))
+            return {name: self._lazy_series(lambda parts, name=name: parts.effects[name]) for name in names}  # type: ignore[misc]
+        parts = list(self._decomposed(attrgetter("effects")))
+        return {name: self._labelled([own[name] for own in parts]) for name in parts[0]}
+
+    @cached_property
     def points(self) -> pd.DataFrame:
         """A row per point, with the input's own attributes last."""
         table = pd.concat([with_attributes(*part) for part in self._parts()])
@@ -76,7 +113,9 @@ class Result:
     def alarms(self) -> pd.DataFrame:
         """A row per change, strongest evidence first. A drift's `size` is per year."""
         alarms = self.findings.alarms
-        return alarms.assign(**{column: self._as_given(alarms[column]) for column in ("detected", "onset")})
+        return alarms.assign(
+            **{column: self._as_given(alarms[column]) for column in ("detected", "onset", "raised")}
+        )
 
     def posterior(self, alarm: int = 0, seed: int = 0) -> Any:
         """The posterior of the onset and the size of the change in row `alarm` of `alarms`."""
@@ -99,14 +138,20 @@ class Result:
             seed=seed,
         )
 
-    def write(self, out: str | os.PathLike, format: str = "csv") -> None:
-        """Write the whole record's tables, the report and the model to a folder, all or nothing."""
-        model, epochs = self.model, self.findings.epochs
-        io.check_format(format, model.layout, epochs)
-        with destination(out, format) as folder:
+    def write(self, out: str | os.PathLike, format: str = "csv", series: Sequence[str] = ()) -> None:
+        """Write the whole record's tables, the report and the model to a folder, all or nothing.
+
+        `series` adds any of "expected", "band", "effects" and "residuals".
+        """
+        model, judges = self.model, self._outcome.judges
+        io.check_format(format, model.layout, self.findings.epochs)
+        with destination(out, format, series, self._inputs) as folder:
             assert folder is not None
-            for number, part in enumerate(self._parts()):
-                folder.write_part(number, model.layout, epochs, *part)
+            if self.findings.previous is not None:
+                check_succeeds(folder, model, model.partitions, model.timeline)
+            for number, (points, judged) in enumerate(self._parts()):
+                parts = next(in_parallel(judges[points.ids].decompose, [points])) if series else None
+                folder.write_part(number, model.layout, self.findings.epochs, points, judged, parts)
             folder.finish(model, self.findings)
         if not can_save(model.method):
             warnings.warn(f"No model file was written: {model.name} cannot be saved.", stacklevel=2)
@@ -130,16 +175,40 @@ class Result:
 
     def _parts(self) -> Iterator[tuple[Points, Judged]]:
         """Each part's results: from memory, or judged again where they were not kept."""
-        for number, partition in enumerate(self.model.partitions):
-            points, kept = partition.load(), self._outcome.judged
-            yield points, kept[number] if kept else next(in_parallel(self._outcome.judge, [points]))
+        if kept := self._outcome.judged:
+            return zip((partition.load() for partition in self.model.partitions), kept, strict=True)
+        return self._decomposed(lambda parts: (parts.points, parts.judge(parts)))
+
+    def _decomposed(
+        self, wanted: Callable[[Decomposition], Any], partitions: Sequence[Partition] = ()
+    ) -> Iterator[Any]:
+        """Examine each part again, one at a time, and take from it what is wanted."""
+        for partition in partitions or self.model.partitions:
+            yield _of_part(_Opaque(self._outcome.judges, partition, wanted))
+
+    @cached_property
+    def _expectations(self) -> list[Expectation]:
+        return list(self._decomposed(attrgetter("expectation")))
+
+    @cached_property
+    def _ids(self) -> pd.Index:
+        first, *rest = (partition.load().ids for partition in self.model.partitions)
+        return first.append(rest)
+
+    @property
+    def _lazy(self) -> bool:
+        return getattr(self._given, "chunks", None) is not None and self._rows is None
 
     def _series(self, name: str) -> Any:
-        given, epochs = self._given, self.findings.epochs[self._first_new :]
-        if getattr(given, "chunks", None) is not None and self._first_new == 0:
-            return self._lazy_series(name)
-        frames = [pd.DataFrame(getattr(s, name)[self._first_new :], epochs, p.ids) for p, s in self._parts()]
-        frame = pd.concat(frames, axis=1)
+        if self._lazy:
+            return self._lazy_series(attrgetter(name))
+        return self._labelled([getattr(judged, name) for _, judged in self._parts()])
+
+    def _labelled(self, parts: Sequence[np.ndarray]) -> Any:
+        """Lay out the parts' (epochs, points) values like the input."""
+        new = slice(None) if self._rows is None else self._rows
+        given, epochs = self._given, self.findings.epochs[new]
+        frame = pd.DataFrame(np.hstack([part[new] for part in parts]), epochs, self._ids, copy=False)
         if given is None:
             return frame
         if io.is_cube(given):
@@ -153,14 +222,14 @@ class Result:
         labelled = record.like(np.vstack([values, np.zeros(values.shape[1])])[rows])
         return labelled[(rows if record.order is None else rows[np.argsort(record.order)]) >= 0]
 
-    def _lazy_series(self, name: str) -> Any:
+    def _lazy_series(self, wanted: Callable[[Decomposition], np.ndarray]) -> Any:
         import dask
         import dask.array
 
         cube, epochs = time_first(self._given), self.findings.epochs
         pieces = [
             dask.array.from_delayed(
-                dask.delayed(_one_series, pure=False)(_Opaque(self._outcome.judge, partition), name),
+                dask.delayed(_of_part, pure=False)(_Opaque(self._outcome.judges, partition, wanted)),
                 (len(epochs), len(hashes)),
                 float,
             )
@@ -178,9 +247,10 @@ def _times(cube: Any) -> pd.DatetimeIndex:
 class _Opaque:
     """Keeps Dask from searching our dataclasses for its own objects."""
 
-    def __init__(self, judge: Judge, partition: Partition) -> None:
-        self.judge, self.partition = judge, partition
+    def __init__(self, judges: Judges, partition: Partition, wanted: Callable[[Decomposition], Any]) -> None:
+        self.judges, self.partition, self.wanted = judges, partition, wanted
 
 
-def _one_series(part: _Opaque, name: str) -> np.ndarray:
-    return getattr(next(in_parallel(lambda partition: part.judge(partition.load()), [part.partition])), name)
+def _of_part(part: _Opaque) -> Any:
+    points = part.partition.load()
+    return next(in_parallel(lambda judge: part.wanted(judge.decompose(points)), [part.judges[points.ids]]))

@@ -2,43 +2,44 @@
 
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from operator import methodcaller
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 
 from jaxnorm import io
-from jaxnorm.analysis import inputs
-from jaxnorm.analysis.baseline import Baseline
+from jaxnorm.analysis import inputs, references
 from jaxnorm.analysis.engine import Engine, engine_for
 from jaxnorm.analysis.instalment import Instalment
-from jaxnorm.analysis.judge import Judge, Points
+from jaxnorm.analysis.judge import Points
+from jaxnorm.analysis.judges import Judges
+from jaxnorm.analysis.learning import learn
+from jaxnorm.analysis.logbook import Logbook
+from jaxnorm.analysis.merging import Accept, merged_weather
 from jaxnorm.analysis.methods import CustomMethod
-from jaxnorm.analysis.model import Model
+from jaxnorm.analysis.model import Model, as_model
 from jaxnorm.analysis.output import Destination, destination
 from jaxnorm.analysis.result import Result
-from jaxnorm.analysis.screening import SHOWN_POINTS, Reader, Screen, screen_all
-from jaxnorm.analysis.surroundings import Surroundings
-from jaxnorm.analysis.survey import Survey, survey
+from jaxnorm.analysis.screening import SHOWN_POINTS, Occasion, Outcome, Reader, Screen, screen_all
+from jaxnorm.analysis.succession import check_succeeds
 from jaxnorm.analysis.timeline import Timeline
 from jaxnorm.correlation import MEASURES
 from jaxnorm.errors import InputError
 from jaxnorm.normalizers.base import BlockNormalizer
-from jaxnorm.normalizers.chain import Chain
 from jaxnorm.normalizers.fitted import weather_for
-from jaxnorm.normalizers.pca import REFERENCE_POINTS
-from jaxnorm.normalizers.registry import as_normalizer, method_name
+from jaxnorm.normalizers.registry import as_normalizer
 from jaxnorm.storage import can_save
 
 # Past either, MIC and Kendall's tau take longer than all the rest.
 ALL_MEASURES_POINTS = 20_000
 ALL_MEASURES_EPOCHS = 1_000
-SAMPLE_VALUES = 8_000_000
 
 Folder = str | os.PathLike | Destination | None
+Events: TypeAlias = pd.DataFrame | str | os.PathLike | None
 
 
 def analyze(
@@ -48,10 +49,12 @@ def analyze(
     baseline_until: Any = None,
     false_alarm_rate: float = 0.01,
     *,
+    events: Events = None,
     interval: Any = None,
     all_correlations: bool = False,
     out: Folder = None,
     format: str = "csv",
+    series: Sequence[str] = (),
     scheduler: Any = None,
     progress: bool = False,
 ) -> Result:
@@ -64,10 +67,12 @@ def analyze(
         method: A built-in normalizer's name, or any `Normalizer`.
         baseline_until: The last healthy date (a row, without dates). None searches the whole record.
         false_alarm_rate: The chance that one healthy point raises an alarm in a year.
+        events: Known offsets, periods to exclude and acknowledged alarms, as `io.read_events` takes them.
         interval: The time between rows that have no dates, such as "12D".
         all_correlations: Compute MIC and Kendall's tau on large records too.
         out: Write the result to this folder while it is computed, so that memory does not grow.
         format: Of the tables in `out`: "csv", "parquet" or "gpkg".
+        series: Further tables for `out`: any of "expected", "band", "effects" and "residuals".
         scheduler: A Dask scheduler's address, or a `Client`, to do the work on a cluster.
         progress: Show progress bars on long work.
 
@@ -82,56 +87,28 @@ def analyze(
         weather_for(normalizer, None)
     interval = None if dated else inputs.as_interval(interval)
     source = inputs.as_source(displacement, interval)
-    weather = inputs.as_weather(environment, displacement, source)
-    until = inputs.last_healthy(baseline_until, displacement, source)
-    timeline = Timeline.of(source.epochs, weather, until, inputs.quantities(environment, weather))
-    with destination(out, format) as folder, engine_for(scheduler, progress) as engine:
+    epochs, weather = source.epochs, inputs.as_weather(environment, displacement, source)
+    until = inputs.last_healthy(baseline_until, displacement, epochs, dated)
+    logbook = Logbook().with_events(inputs.as_events(events, displacement, epochs, dated))
+    drivers = inputs.as_frame(weather), inputs.quantities(environment, weather)
+    timeline = Timeline.of(epochs, epochs[-1] if until is None else until, until is None, *drivers, logbook)
+    paths = inputs.paths(displacement, environment, events)
+    with destination(out, format, series, paths) as folder, engine_for(scheduler, progress) as engine:
         if folder is not None:
-            io.check_format(folder.format, source.layout, source.epochs)
-        model, judge, found = learn(normalizer, source, timeline, false_alarm_rate, engine)
+            io.check_format(folder.format, source.layout, epochs)
+        model, judges, found = learn(normalizer, source, timeline, false_alarm_rate, engine)
         notes = found.notes + _notes(environment)
         if not dated:
-            notes.append(
-                f"The rows have no dates, so they were given some, from {source.epochs[0]:%Y-%m-%d} on."
-            )
+            notes.append(f"The rows have no dates, so they were given some, from {epochs[0]:%Y-%m-%d} on.")
         small = found.points <= ALL_MEASURES_POINTS and timeline.fitted <= ALL_MEASURES_EPOCHS
         if timeline.drivers and not (small or all_correlations):
             notes.append("MIC and Kendall's tau are left out on a record of this size, unless asked for.")
-        reader = Reader(judge, model.sample.columns, MEASURES if small or all_correlations else MEASURES[:2])
+        reader = Reader(judges, model.sample.columns, MEASURES if small or all_correlations else MEASURES[:2])
+        lazy = getattr(displacement, "chunks", None) is not None
+        occasion = Occasion(None, notes, logbook.acknowledgements(Logbook(), epochs[0]))
         model = replace(model, interval=interval)
-        return _screen(
-            model, judge, reader, found.parts, found.points, 0, displacement, folder, engine, notes
-        )
-
-
-def learn(
-    normalizer: Any, source: io.Source, timeline: Timeline, rate: float, engine: Engine
-) -> tuple[Model, Judge, Survey]:
-    """Draw a sample of the points, and learn from it all that they have in common."""
-    built_in = isinstance(normalizer, BlockNormalizer)
-    size = min(REFERENCE_POINTS, max(64, SAMPLE_VALUES // len(source.epochs)))
-    found = survey(
-        source, timeline.fitted, None if built_in and normalizer.reference_size() is None else size, engine
-    )
-    sample, fitted = found.sample.to_numpy(), slice(timeline.fitted)
-    around = Surroundings.of(timeline, sample)
-    baseline = Baseline.learn(around, sample, size)
-    model = Model(normalizer, None, baseline, timeline, found.sample, source.layout, rate, None)
-    judge = Judge.of(model.name, baseline, around, sample, rate)
-    if not built_in:
-        chunks = [part.read() for part in found.parts]
-        record = pd.concat([pd.DataFrame(c.values, timeline.epochs, c.points) for c in chunks], axis=1)
-        healthy = pd.DataFrame(
-            np.hstack([judge.healthy(c.values) for c in chunks]), record.index, record.columns
-        )
-        custom = normalizer.fit(healthy.iloc[fitted], timeline.environment)
-        model = replace(model, fitted_method=CustomMethod.of(custom, record, timeline.environment))
-    elif method_name(normalizer) != "auto" or not normalizer.trend:
-        healthy = model.unchanged_sample(judge)[fitted]
-        model = replace(
-            model, fitted_method=Chain.learn(normalizer, around.conditions.at(fitted), healthy, dated=True)
-        )
-    return model, model.with_method(judge), found
+        outcome = _screen(model, judges, reader, found.parts, found.points, occasion, folder, engine, lazy)
+        return Result(_written(outcome, folder), None, displacement, paths)
 
 
 def monitor(
@@ -139,109 +116,143 @@ def monitor(
     displacement: Any = None,
     environment: Any = None,
     *,
+    events: Events = None,
+    baseline_until: Any = None,
+    accept: Accept = None,
     false_alarm_rate: float | None = None,
     out: Folder = None,
-    format: str = "csv",
+    format: str | None = None,
+    series: Sequence[str] | None = None,
     scheduler: Any = None,
     progress: bool = False,
 ) -> Result:
-    """Judge later epochs with the model of an earlier `Result`, without fitting again.
+    """Add readings, weather or events to the model of an earlier `Result`, and judge the whole record.
 
-    The result's series cover the new epochs. Its alarms cover the whole record, and are the same however
-    that was split into instalments. Epochs already seen are skipped, and refused if their values changed.
+    The outcome is that of one run on everything, however it arrived. The model is learned again only if
+    something changes inside its baseline. The result's series cover the epochs that have new readings.
 
     Args:
         model: `Result.model`, or what `load` made of it. It is not altered.
-        displacement: The new epochs. None judges the record so far again, as for another rate.
-        environment: The drivers at the new epochs.
+        displacement: Readings at any epochs, of any of the points or of new ones. Those seen before are
+            skipped. None judges the record so far again, and the series then cover all of it.
+        environment: Readings of the drivers, at any times.
+        events: Further events.
+        baseline_until: The end of a new baseline. The alarms up to it become known changes.
+        accept: Takes values that differ from the model's, which are otherwise refused. "corrections"
+            replaces just those values. "release" also moves the others to the new values' reference.
         false_alarm_rate: A new rate, for the whole record.
-        out, format, scheduler, progress: As in `analyze`.
+        format, series: As in `analyze`. By default, what `out` has now.
+        out, scheduler, progress: As in `analyze`.
     """
-    if not isinstance(model, Model):
-        raise InputError(
-            f"monitor needs the model of an analysis, with its limits, not a {type(model).__name__}. "
-            "Pass the `model` of the result of `analyze`."
-        )
-    rate = model.false_alarm_rate if false_alarm_rate is None else false_alarm_rate
-    _check_rate(rate)
-    seen, first_new = model.timeline.epochs, len(model.timeline.epochs)
-    if displacement is None:
-        displacement, first_new = pd.DataFrame(np.nan, seen[-1:], model.sample.columns[:1]), 0
+    model = as_model(model)
+    _check_rate(rate := model.false_alarm_rate if false_alarm_rate is None else false_alarm_rate)
+    if accept not in (None, *get_args(get_args(Accept)[0])):
+        raise InputError(f'accept is "corrections" or "release", not {accept!r}.')
     environment = io.drivers_of(displacement) if environment is None else environment
-    displacement, dated = inputs.at_pass_time(displacement, model), inputs.has_dates(displacement)
-    if not dated and model.interval is None:
-        raise InputError("This model was fitted to dated epochs, so the new ones need dates too.")
-    source = inputs.as_source(
-        displacement, model.interval, 0 if dated else inputs.first_row(displacement, model)
-    )
+    paths, seen = inputs.paths(displacement, environment, events), model.timeline.epochs
+    displacement, source = inputs.as_instalment(displacement, model)
     with (
-        destination(out, format) as folder,
+        destination(out, format, series, paths) as folder,
         engine_for(scheduler, progress) as engine,
         tempfile.TemporaryDirectory(dir=folder.scratch if folder else None) as scratch,
     ):
-        instalment = Instalment.read(model, source, Path(scratch, "values"), engine)
-        if instalment.absent and inputs.lacks_names(displacement):
-            raise InputError(
-                f"The model has {instalment.shape[0]} points, and columns without names must be all."
-            )
-        timeline = model.timeline.extended(
-            instalment.new_epochs, inputs.as_weather(environment, displacement, source)
+        record = (
+            Instalment.none(model)
+            if source is None
+            else Instalment.read(model, source, accept, Path(scratch), engine)
         )
+        if record.absent and inputs.lacks_names(displacement):
+            raise InputError(f"The model has {record.points} points, and columns without names must be all.")
+        given = inputs.as_events(events, displacement, record.epochs, model.interval is None)
+        logbook = model.timeline.logbook.with_events(given)
+        if accept == "release" and source is not None and source.epochs[0] > seen[-1]:
+            logbook = logbook.with_new_reference(source.epochs[0])
+        until = inputs.last_healthy(baseline_until, displacement, record.epochs, model.interval is None)
+        timeline, notes = _continued(
+            model, record.epochs, inputs.as_weather(environment, displacement, source), logbook, until, accept
+        )
+        references.check_first_epoch(record.sample, record.epochs.searchsorted(seen[-1], "right"), timeline)
         if folder is not None:
-            io.check_format(folder.format, model.layout, timeline.epochs)
-        sample = pd.DataFrame(instalment.sample, timeline.epochs, model.sample.columns)
-        model = replace(model, timeline=timeline, sample=sample, false_alarm_rate=rate)
-        if isinstance(custom := model.fitted_method, CustomMethod):
-            record = pd.DataFrame(
-                np.hstack([instalment(part).values for part in instalment.parts]),
-                timeline.epochs,
-                custom.normalized.columns,
+            io.check_format(folder.format, record.layout, record.epochs)
+            check_succeeds(folder, model, record.partitions, timeline)
+
+        notes = [*record.notes, *_notes(environment), *notes]
+        load: Callable[[Any], Points] = methodcaller("load")
+        parts: Sequence = record.partitions
+        if record.added or (record.rows < timeline.fitted).any() or not timeline.fits_like(model.timeline):
+            learned, judges, found = learn(model.method, record.source, timeline, rate, engine)
+            later = replace(learned, interval=model.interval, reading=model.reading, history=model.history)
+            load, parts = (
+                Reader(judges, later.sample.columns, model.partitions[0].load().correlations),
+                found.parts,
             )
-            model = replace(model, fitted_method=CustomMethod.of(custom.model, record, timeline.environment))
-        notes = []
-        if first_new:
-            layout = replace(
-                model.layout, source=source.layout.source, notes=(), unfinished=instalment.unfinished
-            )
-            model = replace(model, layout=layout)
-            notes = [*source.layout.notes, *_notes(environment), *instalment.notes()]
-        given = displacement if first_new else None
-        return _screen(
-            model,
-            model.judge(),
-            instalment,
-            instalment.parts,
-            instalment.shape[0],
-            first_new,
-            given,
-            folder,
-            engine,
-            notes,
+            notes.append("The model was learned again, since its baseline has changed.")
+        else:
+            later = _carried_on(replace(model, timeline=timeline, false_alarm_rate=rate), record)
+            judges = later.judges()
+        rows = None if source is None else record.rows
+        occasion = Occasion(rows, notes, logbook.acknowledgements(model.timeline.logbook, seen[-1]))
+        outcome = _screen(later, judges, load, parts, record.points, occasion, folder, engine, False)
+        references.check_steps(later.sample, outcome.findings.alarms)
+        return Result(_written(outcome, folder), rows, displacement, paths)
+
+
+def _continued(
+    model: Model,
+    epochs: pd.DatetimeIndex,
+    weather: Any,
+    logbook: Logbook,
+    until: pd.Timestamp | None,
+    accept: Accept,
+) -> tuple[Timeline, list[str]]:
+    """Divide the longer record as the first was divided, or at the end of a new baseline."""
+    notes: list[str] = []
+    old, drivers = model.timeline, model.timeline.given
+    if drivers is not None and weather is not None:
+        drivers, notes = merged_weather(drivers, drivers.columns[old.used], weather, old.epochs[-1], accept)
+    if until is None:
+        timeline = Timeline.of(epochs, old.until, old.searched, drivers, old.measures, logbook)
+    else:
+        timeline = Timeline.of(
+            epochs, until, False, drivers, old.measures, replace(logbook, carried=model.history.inside(until))
         )
+    timeline.check_units(epochs.searchsorted(old.epochs[-1], "right"))
+    return timeline, notes
+
+
+def _carried_on(model: Model, record: Instalment) -> Model:
+    """Give a model the longer record, without learning anything again."""
+    model = replace(model, sample=record.sample, layout=record.layout)
+    if not isinstance(custom := model.fitted_method, CustomMethod):
+        return model
+    values = np.hstack([partition.load().values for partition in record.partitions])
+    frame = pd.DataFrame(values, record.epochs, custom.normalized.columns)
+    return replace(model, fitted_method=CustomMethod.of(custom.model, frame, model.timeline.environment))
 
 
 def _screen(
     model: Model,
-    judge: Judge,
+    judges: Judges,
     load: Callable[[Any], Points],
-    parts: list,
+    parts: Sequence,
     count: int,
-    first_new: int,
-    given: Any,
+    occasion: Occasion,
     folder: Destination | None,
     engine: Engine,
-    notes: list[str],
-) -> Result:
-    """Judge every part, rank what was found, and write it."""
+    lazy: bool,
+) -> Outcome:
+    """Judge every part, and rank what was found. The points of a `lazy` source are read again when needed."""
     if not (savable := can_save(model.method)):
-        notes.append(f"There is no model file: {model.name} is not built in as it is, so it cannot be saved.")
-    lazy = isinstance(load, Reader) and getattr(given, "chunks", None) is not None
+        note = f"There is no model file: {model.name} is not built in as it is, so it cannot be saved."
+        occasion = occasion._replace(notes=[*occasion.notes, note])
     keep = not savable or (folder is None and not lazy)
-    screen = Screen(load, judge, model.layout, SHOWN_POINTS / count, folder, keep)
-    outcome = screen_all(model, screen, parts, first_new, engine, notes)
-    if folder is not None:
-        outcome = outcome.moved_to(folder.finish(outcome.model, outcome.findings))
-    return Result(outcome, first_new, given)
+    return screen_all(
+        model, Screen(load, judges, model.layout, SHOWN_POINTS / count, folder, keep), parts, occasion, engine
+    )
+
+
+def _written(outcome: Outcome, folder: Destination | None) -> Outcome:
+    return outcome if folder is None else outcome.moved_to(folder.finish(outcome.model, outcome.findings))
 
 
 def _notes(environment: Any) -> list[str]:

@@ -10,7 +10,9 @@ import pandas as pd
 from jaxnorm import settings, storage
 from jaxnorm.analysis.baseline import Baseline
 from jaxnorm.analysis.effects import Factors
+from jaxnorm.analysis.history import History
 from jaxnorm.analysis.judge import Points
+from jaxnorm.analysis.logbook import Logbook
 from jaxnorm.analysis.model import InMemory, Model, Partition
 from jaxnorm.analysis.timeline import Timeline
 from jaxnorm.detection.limits import Limits
@@ -87,35 +89,24 @@ def _packed(partition: Partition) -> bytes:
 
 
 def _to_mapping(model: Model) -> dict[str, Any]:
-    timeline, baseline = model.timeline, model.baseline
-    method = storage.normalizer_to_mapping(model.method)
+    timeline, chain = model.timeline, model.fitted_method
     return {
-        "normalizer": method,
-        "fitted_method": storage.chain_to_mapping(model.fitted_method)
-        if isinstance(model.fitted_method, Chain)
-        else None,
+        "normalizer": storage.normalizer_to_mapping(model.method),
+        "fitted_method": storage.chain_to_mapping(chain) if isinstance(chain, Chain) else None,
         "timeline": {
-            name: getattr(timeline, name)
-            for name in ("epochs", "fitted", "searched", "environment", "lags", "unused")
-        }
-        | {"quantities": [tuple(quantity) for quantity in timeline.quantities]},
-        "baseline": {
-            "heard": baseline.heard,
             **{
-                name: _terms_to_mapping(*getattr(baseline, name))
-                for name in ("response", "folds", "driver_folds")
+                name: getattr(timeline, name)
+                for name in ("epochs", "until", "searched", "given", "fitted", "lags", "used")
             },
-            **{
-                name: getattr(baseline, name)._asdict()
-                for name in ("whole_bank", "factors", "bank", "changes")
-            },
-            "sizes": baseline.sizes,
+            "measures": [tuple(quantity) for quantity in timeline.measures],
+            "logbook": {"events": timeline.logbook.events, "carried": timeline.logbook.carried},
         },
+        "baselines": {unit: _baseline_to_mapping(baseline) for unit, baseline in model.baselines.items()},
         "detector": {
             "false_alarm_rate": model.false_alarm_rate,
-            "limits": baseline.limits._asdict(),
             "settings": {name.lower(): value for name, value in vars(settings).items() if name.isupper()},
         },
+        "history": {"until": model.history.until, "alarms": model.history.alarms},
         "sample": {"points": model.sample.columns, "values": model.sample.to_numpy()},
         "layout": asdict(model.layout),
         "interval": model.interval,
@@ -123,17 +114,30 @@ def _to_mapping(model: Model) -> dict[str, Any]:
     }
 
 
+def _baseline_to_mapping(baseline: Baseline) -> dict[str, Any]:
+    return {
+        "heard": baseline.heard,
+        **{
+            name: _terms_to_mapping(*getattr(baseline, name))
+            for name in ("response", "folds", "driver_folds")
+        },
+        **{
+            name: getattr(baseline, name)._asdict()
+            for name in ("whole_bank", "factors", "bank", "changes", "limits")
+        },
+        "sizes": baseline.sizes,
+    }
+
+
 def _terms_to_mapping(terms: Terms, basis: Any) -> dict[str, Any]:
     return {"terms": terms._asdict(), "basis": basis}
 
 
-def _from_mapping(saved: dict[str, Any]) -> Model:
-    own, quantities = saved["baseline"], tuple(Quantity(*pair) for pair in saved["timeline"]["quantities"])
-    timeline = Timeline(**saved["timeline"] | {"quantities": quantities})
+def _baseline_from_mapping(own: dict[str, Any]) -> Baseline:
     response, folds, driver_folds = (
         (Terms(**own[name]["terms"]), own[name]["basis"]) for name in ("response", "folds", "driver_folds")
     )
-    baseline = Baseline(
+    return Baseline(
         heard=own["heard"],
         response=Response(*response),
         folds=FoldResponses(*folds),
@@ -143,17 +147,24 @@ def _from_mapping(saved: dict[str, Any]) -> Model:
         bank=Bank(**own["bank"]),
         changes=Changes(**own["changes"]),
         sizes=own["sizes"],
-        limits=Limits(**saved["detector"]["limits"]),
+        limits=Limits(**own["limits"]),
     )
+
+
+def _from_mapping(saved: dict[str, Any]) -> Model:
+    own = saved["timeline"]
+    measures = tuple(Quantity(*pair) for pair in own["measures"])
+    timeline = Timeline(**own | {"measures": measures, "logbook": Logbook(**own["logbook"])})
     method = storage.normalizer_from_mapping(saved["normalizer"])
     return Model(
         method=method,
         fitted_method=saved["fitted_method"] and storage.chain_from_mapping(saved["fitted_method"], method),
-        baseline=baseline,
+        baselines={unit: _baseline_from_mapping(own) for unit, own in saved["baselines"].items()},
         timeline=timeline,
         sample=pd.DataFrame(saved["sample"]["values"], timeline.epochs, saved["sample"]["points"]),
         layout=Layout(**saved["layout"]),
         false_alarm_rate=saved["detector"]["false_alarm_rate"],
         interval=saved["interval"],
         reading=saved["reading"],
+        history=History(**saved["history"]),
     )

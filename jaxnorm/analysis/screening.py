@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm import io
-from jaxnorm.analysis.alarms import alarm_table, with_q_values
+from jaxnorm.analysis.alarms import with_q_values, without_echoes
 from jaxnorm.analysis.details import details, details_of, shared_detail
 from jaxnorm.analysis.engine import Engine
-from jaxnorm.analysis.judge import Judge, Judged, Points
+from jaxnorm.analysis.judge import Judged, Points
+from jaxnorm.analysis.judges import Judges
 from jaxnorm.analysis.methods import BuiltInMethod
 from jaxnorm.analysis.model import InMemory, Model, Partition
-from jaxnorm.analysis.notes import driver_warnings
+from jaxnorm.analysis.notes import driver_warnings, rigid_step
 from jaxnorm.analysis.output import Destination, with_attributes
 from jaxnorm.analysis.saving import InScratch
 from jaxnorm.correlation import coefficients
@@ -36,20 +37,23 @@ SHOWN_DOUBTFUL = 60
 class Reader:
     """Reads a part of the source, and fits to its points what the model keeps of them."""
 
-    judge: Judge
+    judges: Judges
     sample: pd.Index
     measures: Sequence[str]
 
     def __call__(self, part: io.Part) -> Points:
-        chunk, timeline, method = part.read(), self.judge.around.timeline, self.judge.method
+        chunk = part.read()
+        judge = self.judges[chunk.points]
+        timeline, method = judge.around.timeline, judge.method
         correlations, fitted = {}, slice(timeline.fitted)
         if timeline.drivers:
-            correlations = coefficients(
-                timeline.conditions.drivers[fitted, 0], chunk.values[fitted], self.measures
-            )
+            values = timeline.corrected(chunk.points, chunk.values).values
+            correlations = coefficients(timeline.conditions.drivers[fitted, 0], values[fitted], self.measures)
         states: States = ()
         if isinstance(method, BuiltInMethod):
-            states = method.fit(self.judge.healthy(chunk.values), self.sample.get_indexer(chunk.points))
+            states = method.fit(
+                judge.healthy(chunk.points, chunk.values), self.sample.get_indexer(chunk.points)
+            )
         return Points(chunk.points, chunk.attributes, chunk.values, states, correlations)
 
 
@@ -85,7 +89,7 @@ class Screen:
     """Judges one part, and writes its results or keeps them."""
 
     load: Callable[[Any], Points]
-    judge: Judge
+    judges: Judges
     layout: io.Layout
     shown_share: float
     out: Destination | None
@@ -94,17 +98,18 @@ class Screen:
     def __call__(self, numbered: tuple[int, object]) -> Digest:
         number, part = numbered
         points = self.load(part)
-        examined = self.judge.examine(points.values)
-        judged = self.judge(points, examined)
+        judge = self.judges[points.ids]
+        judged = judge(parts := judge.decompose(points))
         # The report draws every point of a small structure.
         few = SHOWN_POINTS / self.shown_share <= ALL_DRAWN
-        ready = details_of(self.judge, points, examined, judged) if few and self.out is not None else {}
+        ready = details_of(parts, judged) if few and self.out is not None else {}
         partition: Partition | None = InMemory(points) if self.keep else None
         if self.out is not None:
-            self.out.write_part(number, self.layout, self.judge.around.timeline.epochs, points, judged)
+            self.out.write_part(number, self.layout, judge.around.timeline.epochs, points, judged, parts)
             partition = partition or InScratch.of(points, self.out.scratch / f"model-{number}")
         table, hashes = with_attributes(points, judged), hash_ids(points.ids)
         counts = Counter(points=len(table), missing=int(np.isnan(points.values).sum()))
+        counts["latest_far_off"] = int(table["latest_far_off"].sum())
         for column in ("status", "verdict", "reason", "state", "not_checked_for"):
             for value, count in table[column].value_counts().items():
                 # A reason's second sentence counts one point's spikes.
@@ -130,26 +135,32 @@ class Outcome(NamedTuple):
     """What the second pass gives."""
 
     model: Model
-    judge: Judge
+    judges: Judges
     findings: Findings
     judged: list[Judged] | None  # each part's results, where they were kept
     hashes: list[np.ndarray]  # of each part's points
 
     def moved_to(self, model: Model) -> "Outcome":
         """Return the same outcome for a model whose points are now kept elsewhere."""
-        lookup = partial(details, model.partitions, self.judge, self.findings.alarms, self.hashes, {})
+        lookup = partial(details, model.partitions, self.judges, self.findings.alarms, self.hashes, {})
         return self._replace(model=model, findings=replace(self.findings, details=lookup))
 
 
-def screen_all(
-    model: Model, screen: Screen, parts: Sequence, first_new: int, engine: Engine, notes: Sequence[str]
-) -> Outcome:
+class Occasion(NamedTuple):
+    """What sets one run apart from the runs before it."""
+
+    rows: np.ndarray | None  # the epochs whose readings it adds or alters; None if it is about all
+    notes: Sequence[str]
+    acknowledgements: pd.DataFrame  # the events of that kind which are still to be applied
+
+
+def screen_all(model: Model, screen: Screen, parts: Sequence, occasion: Occasion, engine: Engine) -> Outcome:
     """Judge every part, and reduce their digests to findings of a bounded size."""
-    judge, timeline = screen.judge, model.timeline
+    judges, timeline, rows = screen.judges, model.timeline, occasion.rows
     until = None if timeline.searched else timeline.epochs[timeline.fitted - 1]
     digests: list[Digest] = []
     alarmed: list[pd.DataFrame] = []
-    alarms = [alarm_table(timeline.epochs, "shared", [None], judge.shared_events)]
+    alarms = [judge.shared_alarms for judge in judges]
     for digest in engine.map(screen, list(enumerate(parts)), "Screening"):
         digests.append(digest._replace(alarmed=None))
         alarms.append(digest.alarms)
@@ -157,12 +168,16 @@ def screen_all(
         if sum(map(len, alarmed)) > 4 * SHOWN_ALARMED:
             alarmed = [_strongest(alarmed, with_q_values(_joined(alarms), 1, until))]
     counts = sum((digest.counts for digest in digests), Counter())
-    tests = max(counts["status:ok"], 1)
-    series = tests + (judge.shared.median is not None)
-    table, hashes = with_q_values(_joined(alarms), series, until), [digest.hashes for digest in digests]
+    tests, hashes = max(counts["status:ok"], 1), [digest.hashes for digest in digests]
+    timeline.logbook.check_points(np.concatenate(hashes))
+    series = tests + sum(judge.shared.median is not None for judge in judges)
+    table, rigid = without_echoes(_joined(alarms), tests)
+    table = with_q_values(table, series, until)
+    table, revisions, history = model.history.continued(table, timeline.epochs[-1], occasion.acknowledgements)
     partitions = [
         digest.partition or InSource(screen.load, part) for digest, part in zip(digests, parts, strict=True)
     ]
+    ready = {name: detail for digest in digests for name, detail in digest.ready.items()}
     findings = Findings(
         layout=model.layout,
         epochs=timeline.epochs,
@@ -170,7 +185,8 @@ def screen_all(
         quantities=timeline.quantities,
         method=model.name,
         baseline_until=until,
-        new_since=timeline.epochs[first_new] if 0 < first_new < len(timeline.epochs) else None,
+        new_since=timeline.epochs[rows[0]] if rows is not None and len(rows) else None,
+        previous=model.history.until,
         false_alarm_rate=model.false_alarm_rate,
         expected_false_alarms=hazard(model.false_alarm_rate) * sum(d.years for d in digests) * series / tests,
         counts={"missing": 0, **counts},
@@ -178,15 +194,17 @@ def screen_all(
         alarmed=_strongest(alarmed, table),
         doubtful=_doubtful([digest.doubtful for digest in digests]),
         alarms=table,
-        warnings=tuple(driver_warnings(judge.around)),
-        notes=(*notes, *timeline.notes()),
-        details=partial(
-            details, partitions, judge, table, hashes, {k: v for d in digests for k, v in d.ready.items()}
-        ),
-        shared=shared_detail(judge, table),
+        revisions=revisions,
+        events=timeline.logbook.events,
+        warnings=(*driver_warnings(judges.first.around), *map(rigid_step, rigid)),
+        notes=(*occasion.notes, *timeline.notes()),
+        details=partial(details, partitions, judges, table, hashes, ready),
+        shared=shared_detail(judges, table),
     )
     judged = [digest.judged for digest in digests if digest.judged is not None]
-    return Outcome(replace(model, partitions=partitions), judge, findings, judged or None, hashes)
+    return Outcome(
+        replace(model, partitions=partitions, history=history), judges, findings, judged or None, hashes
+    )
 
 
 def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
@@ -203,5 +221,5 @@ def _strongest(alarmed: list[pd.DataFrame], alarms: pd.DataFrame) -> pd.DataFram
 def _doubtful(tables: list[pd.DataFrame]) -> pd.DataFrame:
     """Keep the first few points that are unconfirmed, and that were not checked for each cause."""
     table = _joined(tables)
-    table = table[(table["state"] == "unconfirmed") | (table["not_checked_for"] != "")]
-    return table.groupby(["state", "not_checked_for"], observed=True).head(SHOWN_DOUBTFUL)
+    table = table[table["latest_far_off"] | (table["not_checked_for"] != "")]
+    return table.groupby(["latest_far_off", "not_checked_for"], observed=True).head(SHOWN_DOUBTFUL)

@@ -1,16 +1,18 @@
 """Test what the sampled points share, so that a change at many of them is not taken for their environment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import jax
 import numpy as np
 
 from jaxnorm.analysis.baseline import Baseline
-from jaxnorm.analysis.effects import GROUPS, Scores
+from jaxnorm.analysis.effects import GROUPS, Scores, can_share, together
+from jaxnorm.analysis.logbook import Corrected
 from jaxnorm.analysis.missing import MissingVariance
 from jaxnorm.analysis.surroundings import Surroundings
-from jaxnorm.detection.detector import BayesFactorDetector, Detection, Found
+from jaxnorm.core.blocks import take_points
+from jaxnorm.detection.detector import BayesFactorDetector, Detection, Found, Period, known_sizes
 from jaxnorm.detection.search import Explanation, Readings
 from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes
@@ -18,10 +20,8 @@ from jaxnorm.noise.patterns import Regressors
 from jaxnorm.settings import (
     CONFIRMING_READINGS,
     FAR,
-    FEWEST_READINGS,
     GROSS,
     LEVEL_READINGS,
-    SHARED_FROM_POINTS,
 )
 
 
@@ -46,14 +46,17 @@ class Shared:
     detection: Detection | None = None
 
     @classmethod
-    def of(cls, baseline: Baseline, around: Surroundings, sample: np.ndarray, rate: float) -> "Shared":
+    def of(cls, baseline: Baseline, around: Surroundings, sample: Corrected, rate: float) -> "Shared":
         """Judge the sampled points' values at every epoch."""
-        points = _Sample(baseline, around, around.usable(sample[:, baseline.heard])[0], rate)
+        values, known = take_points((sample.values, sample.known), baseline.heard)
+        values = around.usable(values)[0]
+        points = _Sample(baseline, around, values, around.period(values, known), rate)
+        given = points.known_changes()
+        points = replace(points, values=values - given)
         own = baseline.changes.total(around.time, baseline.sizes)
-        together = np.isfinite(points.values[around.rows]).sum(1) >= SHARED_FROM_POINTS - 1
-        if len(baseline.heard) < SHARED_FROM_POINTS or together.sum() < FEWEST_READINGS:
+        if not can_share(values[around.rows]):
             none = baseline.factors.scores(points.values, around.rows)
-            return cls(none, none, own, Found.none(1))
+            return cls(none, none, own + given, Found.none(1))
         fit, residuals = points.fit(own)
         scores, median = baseline.factors.scores(residuals, around.rows), points.median(residuals + own)
         detection = points.test(median, scores, fit)
@@ -69,12 +72,10 @@ class Shared:
             crowds, alone = _crowds(changes)
             if (sizes * (changes.shape >= 0)).any():
                 kept = np.abs(found.changes.onset - crowds.onset.T).min(1, initial=len(own)) > LEVEL_READINGS
-                common = Changes(
-                    *(np.vstack([mine[kept], more]) for mine, more in zip(found.changes, crowds, strict=True))
-                )
+                common = Changes(*(array[kept] for array in found.changes)).beside(crowds)
                 certain = np.append(certain[kept], np.ones(len(crowds.shape)))
                 effects = points.without(changes.total(around.time, sizes * alone), common, certain)
-        return cls(*effects, points.sized(found), median, detection)
+        return cls(effects[0], effects[1], effects[2] + given, points.sized(found), median, detection)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +85,13 @@ class _Sample:
     baseline: Baseline
     around: Surroundings
     values: np.ndarray
+    period: Period
     rate: float
+
+    def known_changes(self) -> np.ndarray:
+        """Return the (epochs, points) sum of the known changes."""
+        sizes = known_sizes(self._readings(self.values), self.period, self.baseline.changes)
+        return self.period.known.total(self.around.time, sizes.size)
 
     def fit(self, changes: np.ndarray) -> tuple[Explanation, np.ndarray]:
         """Fit the response and the trend to the values without these changes, and return what is left."""
@@ -94,10 +101,7 @@ class _Sample:
 
     def median(self, residuals: np.ndarray) -> np.ndarray:
         """Return the median over the points, each in units of its own scatter, times the typical scatter."""
-        enough, median = (
-            np.isfinite(residuals).sum(1) >= SHARED_FROM_POINTS - 1,
-            np.full(len(residuals), np.nan),
-        )
+        enough, median = together(residuals), np.full(len(residuals), np.nan)
         median[enough] = np.nanmedian(residuals[enough] / self._scatter, axis=1) * np.median(self._scatter)
         return median
 
@@ -126,7 +130,11 @@ class _Sample:
             Readings(bank, regressors, series, np.zeros(count, int)),
             MissingVariance.of(self.baseline, self.around),
         )
-        return detector(readings, self.around.period(series), missing)
+        # Where most points have a known change, the errors of its sizes are one of the shared series too.
+        shape, onset = (array[self.period.known.shape >= 0] for array in self.period.known)
+        pairs, points = np.unique([shape, onset], axis=1, return_counts=True)
+        known = Changes(*pairs[:, 2 * points >= len(self._scatter), None]).repeated(count)
+        return detector(readings, self.around.period(series, known), missing)
 
     def without(
         self, own: np.ndarray, changes: Changes, certain: np.ndarray
@@ -147,9 +155,7 @@ class _Sample:
         regressors = baseline.response.regressors(around.design, scores.of_others)
         readings = Readings(baseline.bank, regressors, self.values, baseline.factors.groups)
         detector = BayesFactorDetector(baseline.limits, self.rate)
-        found = detector(
-            readings, around.period(self.values), MissingVariance.of(baseline, around, scores)
-        ).found
+        found = detector(readings, self.period, MissingVariance.of(baseline, around, scores)).found
         return found.changes, found.size
 
     def sized(self, found: Found) -> Found:

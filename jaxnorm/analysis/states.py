@@ -1,25 +1,15 @@
 """Say of each point whether it changed, and otherwise whether anyone can know."""
 
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from jaxnorm.analysis.logbook import Corrected
 from jaxnorm.core.status import Status
+from jaxnorm.report.status import STATES
 from jaxnorm.settings import CONFIRMING_READINGS
 
-
-class State(IntEnum):
-    """The first of these that holds is a point's state, and the first that any point has is the result's."""
-
-    CHANGED = 0
-    UNCONFIRMED = 1
-    NOT_CHECKED = 2
-    UNCHANGED = 3
-
-
-STATES = [state.name.lower() for state in State]
 # Why a point was not checked, beside the names of the statuses.
 CAUSES = [
     "",
@@ -27,6 +17,7 @@ CAUSES = [
     "no_later_epochs",
     "no_drivers",
     "stuck",
+    "excluded",
     "no_readings",
     "few_readings",
 ]
@@ -43,7 +34,7 @@ class Coverage(NamedTuple):
     def of(
         cls,
         time: np.ndarray,
-        values: np.ndarray,
+        corrected: Corrected,
         usable: np.ndarray,
         blind: np.ndarray,
         status: np.ndarray,
@@ -54,7 +45,7 @@ class Coverage(NamedTuple):
         A point is overdue once it has missed as many of its usual readings as would confirm a change.
         """
         judged = np.isfinite(usable) & ~blind[:, None] & (status == Status.OK)
-        until, given, sound = _last(judged), _last(np.isfinite(values)), _last(np.isfinite(usable))
+        until, given, sound = _last(judged), _last(np.isfinite(corrected.values)), _last(np.isfinite(usable))
         start = np.maximum(judged.argmax(0), tested - 1)
         interval = (time[until] - time[judged.argmax(0)]) / np.maximum(judged.sum(0) - 1, 1)
         end = time[-1]
@@ -66,6 +57,7 @@ class Coverage(NamedTuple):
         # The first of these that holds is the cause.
         checks = {
             "no_later_epochs": tested >= len(time),
+            "excluded": overdue(given) & (corrected.excluded > given),
             "no_readings": overdue(given),
             "no_drivers": overdue(until) & (blind[given] | (sound == given)),
             "stuck": overdue(until),
@@ -77,8 +69,8 @@ class Coverage(NamedTuple):
         return cls(until, cause, np.where(until >= tested, time[until] - time[np.minimum(start, until)], 0))
 
     def states(self, changed: np.ndarray, unconfirmed: np.ndarray) -> pd.Categorical:
-        """Return each point's state."""
-        codes = np.select([changed, unconfirmed, self.cause != ""], list(State)[:3], State.UNCHANGED)
+        """Return the first of the states that holds for each point."""
+        codes = np.select([changed, unconfirmed, self.cause != ""], [0, 1, 2], 3)
         return pd.Categorical.from_codes(codes, STATES)
 
 

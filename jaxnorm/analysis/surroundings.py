@@ -13,6 +13,7 @@ from jaxnorm.core.conditions import Conditions
 from jaxnorm.core.status import Status
 from jaxnorm.detection.detector import Period
 from jaxnorm.errors import InputError
+from jaxnorm.noise.changes import Changes
 from jaxnorm.normalizers.auto.response import Response
 from jaxnorm.normalizers.base import Units
 from jaxnorm.settings import FEWEST_READINGS
@@ -101,10 +102,11 @@ class Surroundings:
         causes.append(np.fmax.reduce(usable, 0) == np.fmin.reduce(usable, 0))
         return usable, np.select(causes, [Status.INFINITE, Status.EMPTY, Status.TOO_SHORT, Status.CONSTANT])
 
-    def period(self, usable: np.ndarray) -> Period:
+    def period(self, usable: np.ndarray, known: Changes | None = None) -> Period:
         """Divide each point's record. One that starts too late for the baseline has all of it searched."""
         late = np.isfinite(usable[: self.timeline.fitted]).sum(0) < FEWEST_READINGS
-        return Period(np.where(late, len(usable), self.timeline.fitted), late | self.timeline.searched)
+        known = Changes.none(len(late)) if known is None else known.at_readings(np.isfinite(usable))
+        return Period(np.where(late, len(usable), self.timeline.fitted), late | self.timeline.searched, known)
 
     @cached_property
     def _substituted(self) -> tuple[Conditions, list[Substitute]]:

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm.analysis.faults import Fault, without_faults
+from jaxnorm.analysis.logbook import Corrected, Logbook
 from jaxnorm.core.alignment import align, takes_daily_means
 from jaxnorm.core.conditions import Conditions, conditions_at, resolvable_lags
 from jaxnorm.core.record import Record
 from jaxnorm.errors import InputError
 from jaxnorm.io.quantities import TEMPERATURE, Quantity
-from jaxnorm.normalizers.fitted import continued
 from jaxnorm.settings import FEWEST_READINGS
 
 WIDEST_SEASONS = 70.0  # °C
@@ -25,42 +25,47 @@ class Timeline:
 
     Attributes:
         epochs: Every epoch seen so far.
-        fitted: How many of them the model is fitted to.
-        searched: Whether those are under test too, rather than taken as healthy.
-        environment: Every reading of the drivers seen so far; lags reach back into it.
+        until: The end of the baseline, or of the record that was first searched.
+        searched: Whether the fitted epochs are under test too, rather than taken as healthy.
+        given: Every reading of the drivers seen so far; lags reach back into it.
+        measures: What each of those drivers measures.
+        logbook: The events, and the changes that are known.
+        fitted: How many epochs the model is fitted to.
         lags: The time constants on offer, in years.
-        quantities: What each driver measures.
-        unused: Drivers that were given, but have too few readings at the fitted epochs.
+        used: Marks the given drivers that have enough readings at the fitted epochs.
     """
 
     epochs: pd.DatetimeIndex
-    fitted: int
+    until: pd.Timestamp
     searched: bool
-    environment: pd.DataFrame | None
+    given: pd.DataFrame | None
+    measures: tuple[Quantity, ...]
+    logbook: Logbook
+    fitted: int
     lags: np.ndarray
-    quantities: tuple[Quantity, ...] = ()
-    unused: tuple[str, ...] = ()
+    used: np.ndarray
 
     @classmethod
     def of(
         cls,
         epochs: pd.DatetimeIndex,
-        weather: Record | None,
-        baseline_until: pd.Timestamp | None,
-        quantities: tuple[Quantity, ...],
+        until: pd.Timestamp,
+        searched: bool,
+        given: pd.DataFrame | None,
+        measures: tuple[Quantity, ...],
+        logbook: Logbook,
     ) -> "Timeline":
-        """Divide a record for its first analysis."""
-        fitted = len(epochs) if baseline_until is None else int(epochs.searchsorted(baseline_until, "right"))
+        """Divide a record. Nobody can vouch for the future, so a baseline ends by its last epoch."""
+        fitted, until = int(epochs.searchsorted(until, "right")), min(until, epochs[-1])
         span = f"The record has {len(epochs)} epochs, from {epochs[0]:%Y-%m-%d} to {epochs[-1]:%Y-%m-%d}."
         if fitted < FEWEST_READINGS:
             raise InputError(f"A model needs {FEWEST_READINGS} epochs to fit, but there are {fitted}. {span}")
-        lags = resolvable_lags(weather, _record(epochs[:fitted]))
-        timeline = cls(epochs, fitted, baseline_until is None, None, lags, quantities)
-        if weather is None:
-            return timeline
-        timeline = replace(
-            timeline, environment=pd.DataFrame(weather.values, weather.epochs, weather.columns)
+        lags = resolvable_lags(None if given is None else _weather(given), _record(epochs[:fitted]))
+        timeline = cls(
+            epochs, until, searched, given, measures, logbook, fitted, lags, np.ones(len(measures), bool)
         )
+        if given is None:
+            return timeline
         timeline = timeline._without_sparse_drivers()
         known = np.flatnonzero(timeline.conditions.known[:fitted])
         if len(known) < FEWEST_READINGS:
@@ -68,35 +73,43 @@ class Timeline:
                 f"Too little overlap in time: only {len(known)} of the {fitted} epochs to fit have a value "
                 f"for every driver, and a model needs {FEWEST_READINGS}. {span}"
             )
-        timeline._check_units(fitted)
+        timeline.check_units(fitted)
         # Epochs after a driver has ended cannot be fitted, but they can be tested like later ones.
         return (
-            replace(timeline, fitted=int(known[-1]) + 1)
-            if timeline.searched and known[-1] + 1 < fitted
-            else timeline
+            replace(timeline, fitted=int(known[-1]) + 1) if searched and known[-1] + 1 < fitted else timeline
         )
 
-    def extended(self, epochs: pd.DatetimeIndex, weather: Record | None) -> "Timeline":
-        """Add later epochs. Readings that earlier epochs have used stay as they were."""
-        environment = self.environment
-        if environment is not None and weather is not None:
-            given = continued(weather, environment.columns, True, None)
-            news = pd.DataFrame(given.values, given.epochs, environment.columns)
-            used = environment[environment.index < self.epochs[-1].floor("D") + pd.Timedelta(days=1)]
-            # The very last reading may have been cut short by a logger that was still writing.
-            used = used[used.index < environment.index[-1]]
-            # The fitted conditions have to stay exactly as they were, holes included.
-            news = news[news.index > self.epochs[self.fitted - 1]]
-            environment = used.combine_first(news).combine_first(environment)[environment.columns]
-        timeline = replace(self, epochs=self.epochs.append(epochs), environment=environment)
-        if environment is not None and len(epochs):
-            if weather is None and not timeline.conditions.known[len(self.epochs) :].any():
-                raise InputError(
-                    f"No overlap in time: the epochs from {epochs[0]:%Y-%m-%d} on have no drivers "
-                    f"({', '.join(self.drivers)}). Give an environment that covers them."
-                )
-            timeline._check_units(len(self.epochs))
-        return timeline
+    def fits_like(self, other: "Timeline") -> bool:
+        """Tell whether all that a baseline is learned from, but for the readings, is the same in both."""
+        fitted = slice(self.fitted)
+        return (
+            (self.fitted, self.searched, self.drivers) == (other.fitted, other.searched, other.drivers)
+            and self.epochs[fitted].equals(other.epochs[fitted])
+            and self.logbook.before(self.epochs[fitted][-1]) == other.logbook.before(self.epochs[fitted][-1])
+            and all(
+                np.array_equal(*pair, equal_nan=True)
+                for pair in zip(self.conditions.at(fitted), other.conditions.at(fitted), strict=True)
+            )
+        )
+
+    def corrected(self, ids: pd.Index, values: np.ndarray) -> Corrected:
+        """Apply the logbook to some points' (epochs, points) values."""
+        return self.logbook.applied(self.epochs, ids, values)
+
+    @cached_property
+    def environment(self) -> pd.DataFrame | None:
+        """The readings of the drivers that are used."""
+        return self.given if self.given is None or self.used.all() else self.given.loc[:, self.used]
+
+    @property
+    def quantities(self) -> tuple[Quantity, ...]:
+        """What each of those measures."""
+        return tuple(compress(self.measures, self.used))
+
+    @property
+    def unused(self) -> tuple[str, ...]:
+        """The names of the other drivers."""
+        return () if self.given is None else tuple(map(str, self.given.columns[~self.used]))
 
     @cached_property
     def conditions(self) -> Conditions:
@@ -144,13 +157,9 @@ class Timeline:
         assert self.environment is not None
         given = np.isfinite(align(_weather(self._sound[0]), _record(self.epochs[: self.fitted])))
         kept = 2 * (given & given[:, :1]).sum(0) >= given[:, 0].sum()
-        if kept.all():
-            return self
-        unused = tuple(map(str, self.environment.columns[~kept]))
-        quantities = tuple(compress(self.quantities, kept))
-        return replace(self, environment=self.environment.loc[:, kept], quantities=quantities, unused=unused)
+        return self if kept.all() else replace(self, used=kept)
 
-    def _check_units(self, first: int) -> None:
+    def check_units(self, first: int) -> None:
         """Refuse a temperature that is in another unit at the epochs from `first` on."""
         if self.environment is None or not self.thermal:
             return

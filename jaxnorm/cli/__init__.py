@@ -8,25 +8,28 @@ import platform
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from io import TextIOWrapper
 from pathlib import Path
 
-from jaxnorm.cli.arguments import command_line, parser
+from jaxnorm.cli.arguments import Closing, command_line, parser
 from jaxnorm.errors import InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command. Returns 0, or 2 for bad input."""
+    """Run the command, and return its exit status."""
     options = parser().parse_args(arguments)
     if arguments is None:
         _prepare_process(getattr(options, "device", None))
     module = import_module(f"{__name__}.{'weather' if options.command == 'weather' else 'commands'}")
-    from jaxnorm.io import Unclear, printable
+    from jaxnorm.io import Receipt, Unclear, printable
 
     gc.enable()
+    options.receipt, options.closing = Receipt(), Closing()
     try:
-        print(getattr(module, options.command)(options))
+        options.closing = getattr(module, options.command)(options)
+        print(options.closing.text, flush=True)
     except InputError as error:
         print(f"jaxnorm: {error}", file=sys.stderr)
         choice = error.choice if isinstance(error, Unclear) and options.command != "weather" else {}
@@ -35,14 +38,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if any(choice.values()):
             again = command_line(sys.argv[1:] if arguments is None else arguments, choice)
             print(f"For example:\n  {printable(again)}", file=sys.stderr)
-        return 2
-    except OSError as error:
-        print(f"jaxnorm: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print("jaxnorm: interrupted; nothing was written.", file=sys.stderr)
-        return 130
-    return 0
+        return options.closing.status if options.receipt.published else 2
+    except (OSError, KeyboardInterrupt) as error:
+        interrupted = isinstance(error, KeyboardInterrupt)
+        if not options.receipt.published:
+            print(
+                f"jaxnorm: {'interrupted; nothing was written.' if interrupted else error}", file=sys.stderr
+            )
+            return 130 if interrupted else 1
+        with suppress(OSError):
+            print("jaxnorm: the results were written, but their summary was not printed.", file=sys.stderr)
+        if arguments is None:  # or Python would fail again in flushing it, and change the status
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return options.closing.status
 
 
 def _prepare_process(device: str | None) -> None:

@@ -5,7 +5,8 @@ import csv
 import io
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from jaxnorm import __version__
 from jaxnorm.normalizers.registry import METHODS
@@ -13,6 +14,13 @@ from jaxnorm.normalizers.registry import METHODS
 DISPLACEMENT_OPTIONS = (
     *("points", "bbox", "units", "dayfirst", "sheet", "pass_time", "timezone", "start", "interval"),
 )
+
+
+class Closing(NamedTuple):
+    """What a command prints at its end, and its exit status."""
+
+    text: str = ""
+    status: int = 0
 
 
 def parser() -> argparse.ArgumentParser:
@@ -42,9 +50,16 @@ def parser() -> argparse.ArgumentParser:
     )
     _add_screening(analyze, 0.01, "0.01")
 
-    monitor = command("monitor", "judge new epochs with a saved model")
+    monitor = command("monitor", "add readings, weather or events to a saved model, and judge them")
     monitor.add_argument("model", metavar="MODEL", help="model.jaxnorm of an earlier run")
-    _add_files(monitor)
+    _add_files(monitor, needs_displacement=False)
+    monitor.add_argument("--baseline-until", metavar="DATE", help="start a new baseline that ends then")
+    monitor.add_argument(
+        "--accept",
+        type=str.lower,
+        choices=["corrections", "release"],
+        help="take values that differ from the model's",
+    )
     _add_screening(monitor, None, "the model's")
 
     compare = command("compare", "score every method on a record")
@@ -79,13 +94,20 @@ def _names(text: str) -> list[str] | str:
     return text if text == "all" else [name.strip() for name in next(csv.reader([text]), [])]
 
 
+def _among(choices: Sequence[str], text: str) -> list[str]:
+    chosen = text.lower().replace(",", " ").split()
+    if not set(chosen) <= set(choices):
+        raise argparse.ArgumentTypeError(f"choose among {', '.join(choices)}, not {text!r}")
+    return chosen
+
+
 def _joined(names: list[str]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="").writerow(names)
     return text.getvalue()
 
 
-def _add_files(command: argparse.ArgumentParser) -> None:
+def _add_files(command: argparse.ArgumentParser, needs_displacement: bool = True) -> None:
     command.add_argument("--out", required=True, metavar="DIR", help="the folder for the results")
     command.add_argument("--environment", metavar="FILE", help="temperature and other drivers")
     command.add_argument(
@@ -94,16 +116,19 @@ def _add_files(command: argparse.ArgumentParser) -> None:
         metavar="A,B",
         help="columns, any temperature first, or 'all'; without --environment, of the displacement file",
     )
-    group = _add_displacement(command)
+    group = _add_displacement(command, needs_displacement)
     group.add_argument("--temperature-units", metavar="UNIT", help="C, F, K or 0.1C; none if there is none")
     group.add_argument("--environment-timezone", metavar="ZONE", help="if it differs from --timezone")
     group.add_argument("--environment-sheet", metavar="NAME", help="the environment's sheet")
 
 
-def _add_displacement(command: argparse.ArgumentParser) -> Any:
+def _add_displacement(command: argparse.ArgumentParser, needed: bool = True) -> Any:
     """Add the displacement and how to read it. Returns the group of options that say what a file cannot."""
     command.add_argument(
-        "displacement", metavar="DISPLACEMENT", help="a table, EGMS zip, GIS layer, cube or folder of images"
+        "displacement",
+        nargs=None if needed else "?",
+        metavar="DISPLACEMENT",
+        help="a table, EGMS zip, GIS layer, cube or folder of images",
     )
     command.add_argument("--points", type=_names, metavar="A,B", help="only these points")
     command.add_argument("--bbox", metavar="W,S,E,N", help="only this area (write --bbox=-3,... if negative)")
@@ -130,5 +155,24 @@ def _add_screening(command: argparse.ArgumentParser, rate: float | None, default
         metavar="R",
         help=f"the chance that a healthy point alarms in a year; default: {default}",
     )
-    command.add_argument("--format", type=str.lower, choices=["csv", "parquet", "gpkg"], default="csv")
+    command.add_argument("--events", metavar="FILE", help="offsets, periods to exclude, acknowledged alarms")
+    command.add_argument(
+        "--format",
+        type=str.lower,
+        choices=["csv", "parquet", "gpkg"],
+        help="default: csv; monitor keeps the folder's",
+    )
+    command.add_argument(
+        "--series",
+        type=partial(_among, ("expected", "band", "effects", "residuals")),
+        metavar="A,B",
+        help="also write any of expected, band, effects and residuals; monitor keeps the folder's",
+    )
+    command.add_argument(
+        "--fail-on",
+        type=partial(_among, ("alarm", "unchecked")),
+        default=(),
+        metavar="A,B",
+        help="alarm: exit with 3 on a new alarm or a reading far off; unchecked: with 4 on a blind point",
+    )
     command.add_argument("--scheduler", metavar="ADDRESS", help="do the work on this Dask cluster")

@@ -1,4 +1,4 @@
-"""What each command does. Each returns the text to print."""
+"""What each command does. Each returns the text to print, and its exit status."""
 
 import argparse
 from collections.abc import Iterable
@@ -12,11 +12,12 @@ import pandas as pd
 from jaxnorm import io
 from jaxnorm.analysis import run
 from jaxnorm.analysis.loading import load
-from jaxnorm.analysis.model import Model
+from jaxnorm.analysis.model import as_model
 from jaxnorm.analysis.output import destination
 from jaxnorm.analysis.result import Result
-from jaxnorm.cli.arguments import DISPLACEMENT_OPTIONS, command_line
+from jaxnorm.cli.arguments import DISPLACEMENT_OPTIONS, Closing, command_line
 from jaxnorm.errors import InputError
+from jaxnorm.report.status import exit_status
 
 # A model remembers these, so that later files are read like the first.
 REMEMBERED = (
@@ -28,7 +29,7 @@ REMEMBERED = (
 )
 
 
-def demo(options: argparse.Namespace) -> str:
+def demo(options: argparse.Namespace) -> Closing:
     """Write the simulated bridge's files, and analyze them like any others."""
     from jaxnorm.demo import write_inputs
 
@@ -36,69 +37,84 @@ def demo(options: argparse.Namespace) -> str:
     with io.staged_output(options.out, group="demo inputs") as folder:
         bridge = write_inputs(folder)
     files = [Path(options.out, bridge[name].name) for name in ("displacement", "environment")]
-    with destination(options.out, "csv", files) as out:
+    with destination(options.out, "csv", inputs=files, receipt=options.receipt) as out:
         source, environment = io.open_displacement(files[0]), io.read_environment(files[1])
         result = run.analyze(source, environment, baseline_until=bridge["baseline_until"], out=out)
     same = {"environment": str(files[1]), "baseline_until": str(bridge["baseline_until"]), "out": options.out}
-    return (
-        f"{bridge['story']}\n\n{_closing(result, options)}\n"
+    return Closing(
+        f"{bridge['story']}\n\n{_closing(result, options).text}\n"
         "The inputs are there too, as templates. The same run:\n"
         f"  {io.printable(command_line(['analyze', str(files[0])], same))}"
     )
 
 
-def analyze(options: argparse.Namespace) -> str:
+def analyze(options: argparse.Namespace) -> Closing:
     """`jaxnorm.analyze` from files to files."""
     _check_device(options)
-    with destination(options.out, options.format, _inputs(options)) as out:
+    with destination(
+        options.out, options.format or "csv", options.series or (), _inputs(options), None, options.receipt
+    ) as out:
         assert out is not None
+        source, environment = _read(options, out.scratch)
         result = run.analyze(
-            *_read(options, out.scratch),
+            source,
+            environment,
             options.method,
             options.baseline_until,
             options.false_alarm_rate,
+            events=_events(options, source.epochs),
             all_correlations=options.all_correlations,
             out=replace(out, reading=_remembered(options)),
             scheduler=options.scheduler,
             progress=True,
         )
-    return _closing(result, options)
+        options.closing = _closing(result, options)
+    return options.closing
 
 
-def monitor(options: argparse.Namespace) -> str:
-    """`jaxnorm.monitor` from files to files."""
+def monitor(options: argparse.Namespace) -> Closing:
+    """`jaxnorm.monitor` from files to files. The model is loaded once the folder is locked."""
     _check_device(options)
-    model = load(options.model)
-    if isinstance(model, Model):
+    with destination(
+        options.out, options.format, options.series, _inputs(options), options.model, options.receipt
+    ) as out:
+        assert out is not None
+        model = as_model(load(options.model))
         vars(options).update({k: v for k, v in model.reading.items() if getattr(options, k) is None})
         if options.drivers is None and len(model.timeline.drivers) > 1:
             options.drivers = model.timeline.drivers
-    with destination(options.out, options.format, _inputs(options), [options.model]) as out:
-        assert out is not None
         result = run.monitor(
             model,
-            *_read(options, out.scratch, model.layout.roles if isinstance(model, Model) else ()),
+            *_read(options, out.scratch, model.layout.roles)
+            if options.displacement
+            else (None, _environment(options)[0]),
+            events=_events(options, model.timeline.epochs),
+            baseline_until=options.baseline_until,
+            accept=options.accept,
             false_alarm_rate=options.false_alarm_rate,
             out=replace(out, reading=_remembered(options)),
             scheduler=options.scheduler,
             progress=True,
         )
-    return _closing(result, options)
+        options.closing = _closing(result, options)
+    return options.closing
 
 
-def compare(options: argparse.Namespace) -> str:
+def compare(options: argparse.Namespace) -> Closing:
     """`jaxnorm.compare` from files to comparison.csv."""
     from jaxnorm.analysis import comparison
 
     _check_device(options)
     name = "comparison.csv"
-    with io.staged_output(options.out, inputs=_inputs(options), names=[name], group="comparison") as folder:
+    with io.staged_output(
+        options.out, inputs=_inputs(options), names=[name], group="comparison", receipt=options.receipt
+    ) as folder:
         source, environment = _read(options, None)
         displacement = io.read_whole(source)
         table = comparison.compare(displacement, environment, options.paper)
         io.write_table_piece(folder / name, "csv", io.layout_of(displacement), table)
     medians = table.groupby("method", sort=False)[["r2", "r2_heldout", "step_kept"]].median()
-    return (
+    return Closing(
         f"Medians over {displacement.shape[1]} points:\n{medians.to_string(float_format='{:.3f}'.format)}\n"
         f"Every point's scores: {io.printable(Path(options.out, name))}"
     )
@@ -121,9 +137,9 @@ def _read(
 
 def _environment(options: argparse.Namespace) -> tuple[pd.DataFrame | None, list[str]]:
     """The drivers, and those of their names that are columns of the displacement's own table."""
-    if options.environment is None and options.drivers is None:
-        return None, []
     path = options.environment or options.displacement
+    if path is None or (options.environment is None and options.drivers is None):
+        return None, []
     sheet = options.environment_sheet or (None if options.environment else options.sheet)
     environment = io.read_environment(
         path,
@@ -135,8 +151,14 @@ def _environment(options: argparse.Namespace) -> tuple[pd.DataFrame | None, list
         start=options.start,
         interval=options.interval,
     )
-    together = Path(path).resolve() == Path(options.displacement).resolve() and sheet == options.sheet
+    together = Path(path).resolve() == Path(options.displacement or "").resolve() and sheet == options.sheet
     return environment, list(environment.columns) * together
+
+
+def _events(options: argparse.Namespace, epochs: pd.DatetimeIndex) -> pd.DataFrame | None:
+    """Read the events like the displacement. Where that has bare dates, they have no zone."""
+    zone = options.timezone if io.has_time_of_day(epochs) else None
+    return options.events and io.read_events(options.events, options.dayfirst, zone)
 
 
 def _remembered(options: argparse.Namespace) -> dict[str, Any]:
@@ -144,7 +166,7 @@ def _remembered(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _inputs(options: argparse.Namespace) -> list[str]:
-    return [path for path in (options.displacement, options.environment) if path]
+    return [path for path in (options.displacement, options.environment, vars(options).get("events")) if path]
 
 
 def _check_device(options: argparse.Namespace) -> None:
@@ -156,5 +178,6 @@ def _check_device(options: argparse.Namespace) -> None:
         ) from error
 
 
-def _closing(result: Result, options: argparse.Namespace) -> str:
-    return f"{result!r}\n\nOpen {io.printable(Path(options.out, 'report.html'))}; the tables are beside it."
+def _closing(result: Result, options: argparse.Namespace) -> Closing:
+    text = f"{result!r}\n\nOpen {io.printable(Path(options.out, 'report.html'))}; the tables are beside it."
+    return Closing(text, exit_status(result.findings, vars(options).get("fail_on", ())))

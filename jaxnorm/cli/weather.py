@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from jaxnorm import io
-from jaxnorm.cli.arguments import DISPLACEMENT_OPTIONS, command_line
+from jaxnorm.cli.arguments import DISPLACEMENT_OPTIONS, Closing, command_line
 from jaxnorm.errors import InputError
 from jaxnorm.io.products import OPEN_METEO_CREDIT
 from jaxnorm.io.weather import Query, place_of, write_weather
@@ -15,7 +15,7 @@ KEY_VARIABLE = "OPEN_METEO_API_KEY"
 _GRID_KM = 25  # the archive's coarsest cells
 
 
-def weather(options: argparse.Namespace) -> str:
+def weather(options: argparse.Namespace) -> Closing:
     """Fetch hourly temperature for a displacement file's place and dates. Returns the text to print."""
     if (options.latitude is None) != (options.longitude is None):
         raise InputError("Give both --latitude and --longitude, or neither.")
@@ -24,7 +24,11 @@ def weather(options: argparse.Namespace) -> str:
     out = Path(options.out)
     chosen = {name: getattr(options, name) for name in DISPLACEMENT_OPTIONS}
     staging = io.staged_output(
-        out.parent, inputs=[options.displacement], names=[out.name], group=f"weather {out.name}"
+        out.parent,
+        inputs=[options.displacement],
+        names=[out.name],
+        group=f"weather {out.name}",
+        receipt=options.receipt,
     )
     with staging as folder:
         source = io.open_displacement(options.displacement, **chosen)
@@ -50,4 +54,4 @@ def weather(options: argparse.Namespace) -> str:
     if not (key or options.url):
         lines.append("The free service is for non-commercial use. For other use, give a key with --key.")
     following = ["analyze", options.displacement, "--environment", options.out, "--out", "results"]
-    return "\n".join([*lines, "Next:", f"  {command_line(following, chosen)}"])
+    return Closing("\n".join([*lines, "Next:", f"  {command_line(following, chosen)}"]))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import jax
 import numpy as np
 
 from jaxnorm.core.blocks import put_points, take_points
@@ -12,6 +13,7 @@ from jaxnorm.detection.search import Explanation, Readings, Search
 from jaxnorm.detection.sequential import Doubts, Watch, watch
 from jaxnorm.detection.statistic import detectable_shift
 from jaxnorm.noise.changes import Changes, Shape
+from jaxnorm.noise.regression import Sizes
 from jaxnorm.noise.spikes import spikes_in
 from jaxnorm.settings import BASELINE_SHARE, CONFIRMING_READINGS, FAR, PROMISE_READINGS, REFERENCE_RATE
 
@@ -24,11 +26,17 @@ class Period(NamedTuple):
 
     fitted: np.ndarray  # the number of epochs that it is fitted to
     searched: np.ndarray  # whether those are under test too, rather than taken as healthy
+    known: Changes  # changes of unknown size that are given, and so raise no alarm
 
     @property
     def tested(self) -> np.ndarray:
         """The first epoch that is under test."""
         return np.where(self.searched, 0, self.fitted)
+
+    def fitted_mean(self, values: np.ndarray) -> np.ndarray:
+        """Return each point's mean of (epochs, points) values over its fitted epochs, without gaps."""
+        fitted = np.isfinite(values) & (np.arange(len(values))[:, None] < self.fitted)
+        return np.sum(values, 0, where=fitted) / np.maximum(fitted.sum(0), 1)
 
 
 class Found(NamedTuple):
@@ -63,6 +71,8 @@ class Detection(NamedTuple):
     chart: np.ndarray  # (epochs, points) the statistic over its limit, after the fitted epochs
     detectable_step: np.ndarray
     unconfirmed: np.ndarray  # whether the last reading is far off
+    doubts: Doubts  # what a forecast from the fit has to allow for
+    known: Sizes  # of the period's known changes, which are the first of the fit's and not among those found
 
 
 class Detector(Protocol):
@@ -86,9 +96,10 @@ class BayesFactorDetector:
         time, fitted = readings.regressors.time, readings.until(period.fitted)
         fit, limit = self.in_hindsight(readings, period)
         (count, years), posterior = _extent(fitted), fit.posterior
-        found = self._described(fitted, fit, limit, count)
+        found, known = self._described(fitted, fit, limit, count), len(period.known.shape)
 
         doubts = self._doubts(fitted, fit, missing(posterior.mean, readings.group))
+        doubts = doubts._replace(reset=_resets(readings, period))
         watched = watch(readings, self.limits.reverted(posterior), period.fitted, doubts)
         # The rate is per year, so the limit follows how often readings have come, at first as in the fit.
         later = np.cumsum(np.isfinite(watched.statistic), axis=0)
@@ -99,18 +110,24 @@ class BayesFactorDetector:
             # Looking back cannot allow for missing drivers epoch by epoch, so its limit does on average.
             lacking = np.mean(doubts.missing[:, alarmed], 0, where=np.isfinite(chart[:, alarmed]))
             limit = limits[-1, alarmed] * (1 + lacking / posterior.noise.sum(0)[alarmed])
-            search = Search(readings.take(alarmed), limit, self.limits.margin, period.fitted[alarmed])
-            described = self._after_signal(search, *take_points((fit, watched, chart, count), alarmed))
+            search = Search(readings.take(alarmed), limit, self.limits.margin, period.fitted[alarmed], known)
+            start = fit._replace(changes=period.known.beside(fit.changes.after(known)))
+            described, sudden = self._after_signal(
+                search, *take_points((start, watched, chart, count), alarmed)
+            )
             found = found.with_places(len(described.size))
             put_points(found, alarmed, described)
+            # The filter lags behind a change, so the last reading is compared with those just before it.
+            watched.latest[alarmed] = sudden
+        found = jax.tree.map(lambda array: array[known:], found)
 
-        # The last fitted reading is compared with a median that is about two readings old.
-        apart = (CONFIRMING_READINGS - 1) * years / count / readings.bank.memories[:, None]
-        usual = 2 * (posterior.noise[0] - (posterior.noise[1:] * np.expm1(-apart)).sum(0))
-        latest = np.where(later[-1] > 0, watched.latest, posterior.latest / np.sqrt(usual))
+        latest = np.where(later[-1] > 0, watched.latest, _sudden(fitted, fit))
         shift = detectable_shift(limits[-1], doubts.freedom, watched.memory)
         step = shift * np.sqrt(PROMISE_READINGS / watched.information)
-        return Detection(fit, found, chart, step, latest**2 > FAR**2 * self.limits.margin)
+        unconfirmed = latest**2 > FAR**2 * self.limits.margin
+        return Detection(
+            fit, found, chart, step, unconfirmed, doubts, known_sizes(readings, period, found.changes)
+        )
 
     def in_hindsight(self, readings: Readings, period: Period) -> tuple[Explanation, np.ndarray]:
         """Fit the epochs that are to be fitted, with the changes in them. Return their limit too."""
@@ -118,7 +135,8 @@ class BayesFactorDetector:
         count, years = _extent(fitted)
         alarms = np.where(period.searched, hazard(self.rate) * years, hazard(REFERENCE_RATE) * BASELINE_SHARE)
         limit = self.stricter * self.limits.at(alarms / count / self.tests)
-        return Search(fitted, limit, self.limits.margin, np.zeros(len(count), int))(fitted.fit()), limit
+        search = Search(fitted, limit, self.limits.margin, np.zeros(len(count), int), len(period.known.shape))
+        return search(fitted.fit(period.known.where(period.known.onset < period.fitted))), limit
 
     def _doubts(self, fitted: Readings, fit: Explanation, missing: np.ndarray) -> Doubts:
         time, unseen = fitted.regressors.time, (1 - _extent(fitted)[1]).clip(0)
@@ -129,8 +147,11 @@ class BayesFactorDetector:
 
     def _after_signal(
         self, search: Search, fit: Explanation, watched: Watch, chart: np.ndarray, count: np.ndarray
-    ) -> Found:
-        """Describe the change that raised each point's alarm, and look back for any that followed it."""
+    ) -> tuple[Found, np.ndarray]:
+        """Describe the change that raised each point's alarm, and look back for any that followed it.
+
+        Also return how far off the last reading is, beside those changes.
+        """
         signal, point = (chart > 1).argmax(0), np.arange(len(count))
         after = search(search.readings.fit(fit.changes, fit.evidence), signal)
         (shape, onset), place = after.changes, search.signalled(after.changes, signal)
@@ -148,7 +169,7 @@ class BayesFactorDetector:
         # Until its third reading, a step is held back as a spike.
         since = np.isfinite(chart) & (np.arange(len(chart))[:, None] >= onset[place, point])
         found.detected[place, point] = np.maximum(signal, (since.cumsum(0) >= CONFIRMING_READINGS).argmax(0))
-        return found
+        return found, _sudden(search.readings, after)
 
     def _described(self, readings: Readings, fit: Explanation, limit: np.ndarray, count: np.ndarray) -> Found:
         detected = np.zeros(fit.evidence.shape, int)
@@ -159,6 +180,41 @@ class BayesFactorDetector:
         p_values = self.limits.p_values(fit.evidence, count * self.tests)
         (shape, onset), (size, error) = (map(np.copy, arrays) for arrays in (fit.changes, fit.sizes))
         return Found(Changes(shape, onset), size, error, detected, p_values, fit.evidence / limit)
+
+
+def known_sizes(readings: Readings, period: Period, others: Changes) -> Sizes:
+    """Size the known changes beside the others: from the fitted epochs if they are there, else from all."""
+    changes, known = period.known.beside(others), len(period.known.shape)
+    sizes, inside = Sizes(*np.zeros((2, known, len(period.fitted)))), period.known.onset < period.fitted
+    for wanted, stop in (
+        (inside, period.fitted),
+        (~inside, np.full(len(period.fitted), len(readings.values))),
+    ):
+        wanted = wanted & (period.known.shape >= 0)
+        if len(some := np.flatnonzero(wanted.any(0))):
+            own = take_points(changes.where(changes.onset < stop), some)
+            for whole, part in zip(sizes, readings.take(some).until(stop[some]).fit(own).sizes, strict=True):
+                whole[:, some] += part[:known] * wanted[:, some]
+    return sizes
+
+
+def _resets(readings: Readings, period: Period) -> np.ndarray:
+    """Mark the known steps after the fit. One that came too late to be sized in it is marked at its end."""
+    (shape, onset), reset = period.known, np.zeros(readings.values.shape, bool)
+    if len(shape):
+        seen = np.isfinite(readings.values)
+        later = seen & (np.arange(len(seen))[:, None] >= period.fitted)
+        sizing = (seen & ~later).sum(0) - np.take_along_axis(seen.cumsum(0), onset, 0) + 1
+        place, point = np.nonzero((shape == Shape.STEP) & (sizing < CONFIRMING_READINGS) & later.any(0))
+        reset[np.maximum(onset[place, point], later.argmax(0)[point]), point] = True
+    return reset
+
+
+def _sudden(readings: Readings, fit: Explanation) -> np.ndarray:
+    """Return how many deviations the last reading is from a median that is about two readings old."""
+    (count, years), noise = _extent(readings), fit.posterior.noise
+    apart = (CONFIRMING_READINGS - 1) * years / count / readings.bank.memories[:, None]
+    return fit.posterior.latest / np.sqrt(2 * (noise[0] - (noise[1:] * np.expm1(-apart)).sum(0)))
 
 
 def _extent(readings: Readings) -> tuple[np.ndarray, np.ndarray]:

@@ -21,6 +21,7 @@ class Event(NamedTuple):
     error: float
     p_value: float
     tested: bool  # whether it began at an epoch under test, rather than inside a baseline
+    changes: tuple[tuple[int, int], ...]  # the shape and the onset of each change that it is made of
 
     @property
     def counts(self) -> bool:
@@ -30,7 +31,17 @@ class Event(NamedTuple):
     def joined(self, other: "Event", kind: str, size: float, error: float) -> "Event":
         """Return one event in place of this and a later one."""
         detected, p_value = min(self.detected, other.detected), min(self.p_value, other.p_value)
-        return Event(self.point, detected, self.onset, kind, size, error, p_value, self.tested)
+        return Event(
+            self.point,
+            detected,
+            self.onset,
+            kind,
+            size,
+            error,
+            p_value,
+            self.tested,
+            self.changes + other.changes,
+        )
 
 
 def events(found: Found, period: Period, time: np.ndarray) -> list[Event]:
@@ -42,9 +53,16 @@ def events(found: Found, period: Period, time: np.ndarray) -> list[Event]:
         for place in np.argsort(onset[:, point], kind="stable"):
             if shape[at := (place, point)] != Shape.NONE:
                 kind, measured = Shape(shape[at]).name.lower(), (found.size[at], found.error[at])
-                under_test = onset[at] >= tested[point]
+                under_test, made_of = onset[at] >= tested[point], ((shape[at], onset[at]),)
                 event = Event(
-                    point, found.detected[at], onset[at], kind, *measured, found.p_value[at], under_test
+                    point,
+                    found.detected[at],
+                    onset[at],
+                    kind,
+                    *measured,
+                    found.p_value[at],
+                    under_test,
+                    made_of,
                 )
                 both = _as_one(own[-1], event, time) if own and own[-1].tested == event.tested else None
                 own = [*own, event] if both is None else [*own[:-1], both]

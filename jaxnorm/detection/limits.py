@@ -10,7 +10,6 @@ from jaxnorm.core.blocks import take_points
 from jaxnorm.detection.onsets import IMPOSSIBLE
 from jaxnorm.detection.search import Explanation, Readings
 from jaxnorm.detection.sequential import Doubts, watch
-from jaxnorm.noise.changes import Shape
 from jaxnorm.noise.regression import Posterior
 from jaxnorm.settings import (
     BACKTEST_PEAKS,
@@ -59,9 +58,7 @@ class Limits(NamedTuple):
         ):
             return limits
         readings, changes = readings.take(able), take_points(changes, able)
-        changes = changes._replace(
-            shape=np.where(changes.onset < cut - CONFIRMING_READINGS, changes.shape, Shape.NONE)
-        )
+        changes = changes.where(changes.onset < cut - CONFIRMING_READINGS)
         earlier, start = readings.until(cut).fit(changes).posterior, np.full(len(able), cut)
         doubts = limits.doubts(earlier, np.zeros(readings.values.shape), np.zeros(len(able)))
         some = np.arange(min(len(able), REVERSION_POINTS))
@@ -83,7 +80,7 @@ class Limits(NamedTuple):
         `unseen` is the variance of the readings about their trend, times the share of a year that they lack.
         """
         freedom = 2 + 1 / (self.burstiness + 1 / posterior.degrees_of_freedom)
-        return Doubts(freedom, missing, BEYOND_RANGE**2 * unseen)
+        return Doubts(freedom, missing, BEYOND_RANGE**2 * unseen, np.zeros(missing.shape, bool))
 
     def reverted(self, posterior: Posterior) -> Posterior:
         """Expect a quiet point to get noisier, and a noisy one quieter, as far as the backtest saw that."""

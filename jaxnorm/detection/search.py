@@ -96,12 +96,14 @@ class Search:
         margin: The factor in that limit which allows for bursts of noise. A burst can pass for a step, but
             not for a change that is clearly gradual, so the evidence for that is raised by the same factor.
         first: Each point's earliest onset.
+        known: The number of places, at the top of a fit's changes, that hold known ones and stay as they are.
     """
 
     readings: Readings
     limit: np.ndarray
     margin: float
     first: np.ndarray
+    known: int = 0
 
     def __call__(self, found: Explanation, signal: np.ndarray | None = None) -> Explanation:
         """Add changes to a fit, which this may overwrite. One begins by the epoch of any `signal`."""
@@ -116,11 +118,18 @@ class Search:
 
     def signalled(self, changes: Changes, signal: np.ndarray) -> np.ndarray:
         """Return the place of each point's latest change that begins by its signal, or -1."""
-        within = (changes.shape >= 0) & (changes.onset >= self.first) & (changes.onset <= signal)
+        within = self._sought(changes) & (changes.onset <= signal)
         return np.vstack([np.zeros(len(signal)), within * (1 + changes.onset)]).argmax(0) - 1
 
+    def _sought(self, changes: Changes) -> np.ndarray:
+        unknown = np.arange(len(changes.shape))[:, None] >= self.known
+        return unknown & (changes.shape >= 0) & (changes.onset >= self.first)
+
+    def _room(self, found: Explanation) -> int:
+        return MOST_CHANGES + self.known - len(found.evidence)
+
     def _grown(self, found: Explanation, active: np.ndarray) -> Explanation:
-        while len(active) and len(found.evidence) < MOST_CHANGES:
+        while len(active) and self._room(found) > 0:
             found, active = self._with_best(found, active, self.limit, np.full(len(self.limit), np.inf))
         return found
 
@@ -135,7 +144,7 @@ class Search:
         if not len(point := np.flatnonzero(jumps(residuals, slice(None)).sum(0) > 1)):
             return found
         marks = jumps(residuals[:, point] - spikes_in(residuals[:, point]), point)
-        several = (marks.sum(0) > 1) & (marks.sum(0) <= MOST_CHANGES - len(found.evidence))
+        several = (marks.sum(0) > 1) & (marks.sum(0) <= self._room(found))
         onset = np.argsort(~marks[:, several], axis=0, kind="stable")[
             : marks[:, several].sum(0).max(initial=0)
         ]
@@ -147,7 +156,7 @@ class Search:
     def _with_ramp(self, found: Explanation) -> tuple[Explanation, np.ndarray]:
         """Where the noise seems mostly slow, try a drift that stops, whose two ends hide each other."""
         point = np.flatnonzero(_mostly_slow(found.posterior))
-        if not len(point) or len(found.evidence) > MOST_CHANGES - 2:
+        if not len(point) or self._room(found) < 2:
             return found, point[:0]
         residuals = self.readings.take(point).residuals(take_points(found, point))
         ends = likeliest_ramp(self.readings.regressors.time, residuals, self.first[point])
@@ -172,7 +181,7 @@ class Search:
     def _tried(self, found: Explanation, point: np.ndarray, added: Changes) -> tuple[Explanation, np.ndarray]:
         """Fit some points with further changes, and return the log likelihood ratio of those too."""
         before, count = take_points(found, point), len(added.shape)
-        changes = Changes(*(np.vstack(pair) for pair in zip(before.changes, added, strict=True)))
+        changes = before.changes.beside(added)
         after = self.readings.take(point).fit(changes, np.pad(before.evidence, ((0, count), (0, 0))))
         # Dividing by a size's standard error takes out its flat prior.
         prior = np.log(np.where(added.shape >= 0, after.sizes.error[-count:], 1)).sum(0)
@@ -218,7 +227,7 @@ class Search:
 
     def _refined(self, found: Explanation, signal: np.ndarray, signalled: np.ndarray) -> Explanation:
         """Choose each change's shape and onset again beside the others, and drop it if they replace it."""
-        mine = (found.changes.shape >= 0) & (found.changes.onset >= self.first)
+        mine = self._sought(found.changes)
         if not len(changed := np.flatnonzero(mine.any(0))):
             return found
         readings, own = self.readings.take(changed), take_points(found, changed)

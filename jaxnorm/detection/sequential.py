@@ -24,6 +24,8 @@ from jaxnorm.settings import CONFIRMING_READINGS, PROMISE_READINGS, SEASON_MEMOR
 
 # Each of the latest onsets is tried. Older ones are kept in rings, each four times as sparse as the last.
 LATEST, RING = 12, 8
+# A level that is not known has this many times the variance of the noise.
+DIFFUSE = 1e8
 
 
 class Doubts(NamedTuple):
@@ -32,6 +34,7 @@ class Doubts(NamedTuple):
     freedom: Array  # the degrees of freedom of the noise's level in a short window
     missing: Array  # (epochs, points) variance where a driver or a shared effect is missing
     unseen: Array  # the variance that seasons outside the fitted epochs may add
+    reset: Array  # (epochs, points) marks the readings at which the level has moved by an unknown amount
 
 
 class Watch(NamedTuple):
@@ -98,11 +101,12 @@ def watch(readings: Readings, posterior: Posterior, start: np.ndarray, doubts: D
         order = np.argsort(~observed, axis=0, kind="stable")
         rows = np.take_along_axis(order, (before + np.minimum(number, count - 1)).clip(0), 0)
         at = time[rows] + (number - count + 1).clip(0) * interval
-        values, missing = (np.take_along_axis(array, rows, 0) for array in (values, doubts.missing))
-        regressors = terms[group, rows].transpose(0, 2, 1)
-        outcome = _watch(
-            readings.bank.memories, regressors, at, values, count, fit, doubts._replace(missing=missing)
+        values, missing, reset = (
+            np.take_along_axis(a, rows, 0) for a in (values, doubts.missing, doubts.reset)
         )
+        doubts = doubts._replace(missing=missing, reset=reset & (number < count))
+        regressors = terms[group, rows].transpose(0, 2, 1)
+        outcome = _watch(readings.bank.memories, regressors, at, values, count, fit, doubts)
         statistic = np.full((epochs + 1, len(count)), np.nan)
         np.put_along_axis(
             statistic, np.where(number < count, rows, epochs)[NEIGHBOURS:], np.asarray(outcome.statistic), 0
@@ -151,10 +155,11 @@ def _watch(
     slots = Slots.reaching(len(number))
 
     def advance(past: _Filter, reading: tuple[Array, ...]) -> tuple[_Filter, tuple[Array, ...]]:
-        number, loading, now, elapsed, residual, spike, missing = reading
+        number, loading, now, elapsed, residual, spike, missing, reset = reading
         decay = jnp.exp(-elapsed * rates)
         mean, renewed = past.mean * decay, jnp.eye(len(rates))[..., None] * stationary * (1 - decay**2)
         covariance = past.covariance * decay[:, None] * decay + renewed
+        covariance = covariance.at[0, 0].add(reset * DIFFUSE * fit.noise.sum(0))
         cross = (covariance * loading[:, None]).sum(0)
         weight = jax.lax.rsqrt((cross * loading).sum(0) + fit.noise[0] + missing)
         gain, measured = cross * weight, (residual - (mean * loading).sum(1)) * weight * (number < count)
@@ -196,17 +201,22 @@ def _watch(
     zero = jnp.zeros((len(slots.shape), points))
     mean, twice = jnp.stack([fit.mean.at[: size + 3].set(0)] * 2), jnp.stack([zero] * 2)
     start = _Filter(mean, covariance, jnp.zeros((len(rates), *zero.shape)), zero, twice, zero, twice)
-    series = loadings, time, jnp.diff(time, axis=0, prepend=time[:1]), residuals, spikes, doubts.missing
+    elapsed = jnp.diff(time, axis=0, prepend=time[:1])
+    series = loadings, time, elapsed, residuals, spikes, doubts.missing, doubts.reset
     statistic, promised, measured, heard, memory = jax.lax.scan(
         advance, start, (number, *(a[NEIGHBOURS:] for a in series))
     )[1]
     counted = (number[:, None] >= PROMISE_READINGS - 1) & (
         number[:, None] < jnp.maximum(count, PROMISE_READINGS)
     )
+    # No step can be seen at the very reading of a reset, and none is promised there.
+    promising = counted & ~jnp.roll(doubts.reset[NEIGHBOURS:], PROMISE_READINGS - 1, axis=0)
+    promised = jnp.where(promising.any(0), promised, jnp.roll(promised, -1, axis=0))
+    promising |= counted & ~promising.any(0)
     last, before = ((measured * (number[:, None] == count - back)).sum(0) for back in (1, 2))
     return Watch(
         statistic=statistic,
-        information=counted.sum(0) / jnp.where(counted, 1 / promised, 0).sum(0),
+        information=promising.sum(0) / jnp.where(promising, 1 / promised, 0).sum(0),
         latest=jnp.maximum(
             jnp.abs(last), jnp.abs(last + before) / 2**0.5 * (last * before > 0) * (jnp.abs(last) > SPIKE)
         ),

@@ -34,6 +34,32 @@ class Changes(NamedTuple):
         value = where(self.shape == 0, 1.0, where(self.shape == 1, age, age**2 / 2))
         return value * ((age >= 0) & (self.shape >= 0))
 
+    def at_readings(self, seen: np.ndarray) -> "Changes":
+        """Move each onset to the point's next reading, and drop the changes that its readings cannot size."""
+        if not len(self.shape):
+            return self
+        before = np.take_along_axis(seen.cumsum(0) - seen, self.onset, 0)
+        onset = np.take_along_axis(
+            np.argsort(~seen, axis=0, kind="stable"), before.clip(max=len(seen) - 1), 0
+        )
+        sized = (before > 0) | (self.shape == Shape.ACCELERATION)
+        sized &= seen.sum(0) - before > (self.shape > Shape.STEP)
+        same = (self.shape[:, None] == self.shape) & (onset[:, None] == onset)
+        repeated = (same & np.tri(len(onset), k=-1, dtype=bool)[..., None]).any(1)
+        return Changes(np.where(sized & ~repeated, self.shape, Shape.NONE), onset)
+
+    def where(self, kept: np.ndarray) -> "Changes":
+        """Leave out the changes that are not marked."""
+        return Changes(np.where(kept, self.shape, Shape.NONE), self.onset)
+
+    def beside(self, others: "Changes") -> "Changes":
+        """Return these changes, and then the others."""
+        return Changes(np.vstack([self.shape, others.shape]), np.vstack([self.onset, others.onset]))
+
+    def after(self, places: int) -> "Changes":
+        """Return the changes beyond the first few places."""
+        return Changes(self.shape[places:], self.onset[places:])
+
     def repeated(self, points: int) -> "Changes":
         """Give the changes of one series to many points."""
         return Changes(*(np.repeat(array, points, axis=1) for array in self))

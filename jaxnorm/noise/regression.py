@@ -174,7 +174,8 @@ def _regress(
     filtering, last_covariance = gains(bank.memories, bank.variances, time[pattern.epochs], data.live)
 
     def add(number: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        state, white = whiten(*jax.tree.map(lambda array: array[number], chunks), carry[0])
+        own_gains, values = jax.tree.map(lambda array: array[number], chunks)
+        state, white = whiten(own_gains, values, carry[0])
         own = white[..., size:].reshape(CHUNK, settings, columns, points)
         cross = jnp.einsum("rki,rkj->kij", white[..., :size], white)
         return state, carry[1] + cross, carry[2] + _products(own, own)

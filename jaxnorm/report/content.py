@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -17,19 +17,29 @@ class Detail:
     Attributes:
         name: The point; None for shared movement.
         series: A row per epoch. A point has `measured`, `environmental` (all that was removed, with the
-            constant), `normalized`, `residuals`, `chart` (the detector's statistic over its limit, so that 1
-            raises an alarm; NaN where not monitored) and, with drivers, `temperature` and `thermal` (the
-            measurement less its trend, changes, lag and other effects: what to plot against temperature).
+            constant), `normalized`, `residuals`, `expected` with the `low` and `high` of its 95% band,
+            `chart` (the detector's statistic over its limit, so that 1 raises an alarm; NaN where not
+            monitored) and, with drivers, `temperature` and `thermal` (the measurement less its trend,
+            changes, lag and other effects: what to plot against temperature).
             Shared movement has `normalized` (the median point's) and `chart`.
         response: Indexed by temperature, the steady `response` with its 95% `low` and `high`, on the scale
             of `thermal`; None without drivers.
         alarms: Its rows of the alarms table.
+        unit: Its own, where the points have several.
     """
 
     name: Any
     series: pd.DataFrame
     response: pd.DataFrame | None
     alarms: pd.DataFrame
+    unit: str | None = None
+
+
+class Revisions(NamedTuple):
+    """The ids of earlier alarms that a run sees differently."""
+
+    withdrawn: list[int]  # later readings no longer support them
+    renamed: list[int]  # they are now of another kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +53,18 @@ class Findings:
         quantities: What each of them measures.
         method: The normalizer's name.
         baseline_until: The last epoch of the baseline; None if the whole record was searched.
-        new_since: The first epoch that `monitor` added; None after `analyze`.
+        new_since: The first epoch whose readings `monitor` added or altered; None after `analyze`.
+        previous: The last epoch of the run before this one; None after `analyze`.
         false_alarm_rate: Per point and year.
         expected_false_alarms: How many alarms to expect if nothing has changed.
-        counts: Over all points: `points`, `missing` values, and how many points have each `status`,
-            `verdict`, `reason`, `state` and `not_checked_for`, under keys such as `status:ok`.
+        counts: Over all points: `points`, `missing` values, `latest_far_off`, and how many points have each
+            `status`, `verdict`, `reason`, `state` and `not_checked_for`, under keys such as `status:ok`.
         sample: Rows of the points table, with the input's attributes: all of them, or a random sample.
         alarmed: The same for points with an alarm, or for those with the strongest evidence.
-        doubtful: The same for the first few points that are unconfirmed or were not checked.
+        doubtful: The same for the first few points whose latest reading is far off, or that were not checked.
         alarms: All of them, strongest evidence first.
+        revisions: What became of earlier ones.
+        events: Those that the model keeps.
         warnings: Sentences on drivers that failed, and on how the run carried on.
         notes: Sentences on what the run understood and left out.
         details: Gives a `Detail` for each of some points. One call for many is much faster than many calls.
@@ -65,6 +78,7 @@ class Findings:
     method: str
     baseline_until: pd.Timestamp | None
     new_since: pd.Timestamp | None
+    previous: pd.Timestamp | None
     false_alarm_rate: float
     expected_false_alarms: float
     counts: dict[str, int]
@@ -72,6 +86,8 @@ class Findings:
     alarmed: pd.DataFrame
     doubtful: pd.DataFrame
     alarms: pd.DataFrame
+    revisions: Revisions
+    events: pd.DataFrame
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
     details: Callable[[Sequence[Any]], list[Detail]]

@@ -60,8 +60,9 @@ def _figures(findings: Findings) -> dict[str, Any]:
         changed.insert(0, findings.shared)
     changed.sort(key=lambda detail: detail.alarms.index.min())
     responding = [detail for detail in shown if detail.response is not None]
-    has_map = len(selection.located(findings, findings.sample)) > 1
-    has_steps = len(words.known(findings, "detectable_step")) > 0
+    # One scale cannot serve unlike instruments.
+    has_map = not findings.layout.units and len(selection.located(findings, findings.sample)) > 1
+    has_steps = not findings.layout.units and len(words.known(findings, "detectable_step")) > 0
     return {
         "drawn": len(shown),
         "charted": len(alarmed),

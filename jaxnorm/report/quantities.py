@@ -42,7 +42,7 @@ def response_figure(findings: Findings, details: Sequence[Detail]) -> Sheet:
         axes.set(
             title=name(detail.name, 24),
             xlabel="Temperature (°C)" if findings.thermal else name(findings.drivers[0], 30),
-            ylabel=unit(findings),
+            ylabel=unit(findings, own=detail.unit),
         )
     figure.key(entries)
     return figure

@@ -39,7 +39,7 @@ def series_figure(findings: Findings, details: Sequence[Detail]) -> Sheet:
             entries |= time_axis(axes, findings)
             middle = np.mean(axes.get_ylim())
             axes.set_ylim(middle - height / 2, middle + height / 2)
-        before.set(title=name(detail.name, 40), ylabel=unit(findings))
+        before.set(title=name(detail.name, 40), ylabel=unit(findings, own=detail.unit))
         after.set_title(f"{name(detail.name, 30)}, normalized", weight="normal")
         panels += [before, after]
     # Ticks are the slowest thing to draw, so the upper rows get rules in place of dates.
@@ -65,7 +65,7 @@ def alarm_figure(findings: Findings, detail: Detail) -> Sheet:
         entries["Expected"] = trace(level, usual, INK, dots=False)
     entries |= _onsets(level, detail) | time_axis(level, findings)
     title = "Shared by the points (their median)" if detail.name is None else name(detail.name, 40)
-    level.set(title=title, ylabel=with_unit(findings, "Normalized"))
+    level.set(title=title, ylabel=with_unit(findings, "Normalized", own=detail.unit))
     if charted:
         chart = figure.panel(RIGHT, 0.55, PANEL, 1.7)
         trace(chart, series["chart"].clip(lower=0), INK)

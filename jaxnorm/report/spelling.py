@@ -23,18 +23,20 @@ def number(value: float, digits: int = 2, signed: bool = False) -> str:
     return f"{value:{sign},.{max(0, digits - 1 - power)}f}" if -6 < power < 9 else rounded
 
 
-def unit(findings: Findings, per: str = "") -> str:
-    """Such as "mm" or "mm/year", with "units" where the input states none."""
-    return name(findings.layout.unit or "units") + (f"/{per}" if per else "")
+def unit(findings: Findings, per: str = "", own: str | None = None) -> str:
+    """Such as "mm" or "mm/year", with "units" where none is stated. A point's `own` unit comes first."""
+    return name(own or findings.layout.unit or "units") + (f"/{per}" if per else "")
 
 
-def amount(findings: Findings, value: float, per: str = "", signed: bool = False) -> str:
-    return f"{number(value, signed=signed)} {unit(findings, per)}"
+def amount(
+    findings: Findings, value: float, per: str = "", signed: bool = False, own: str | None = None
+) -> str:
+    return f"{number(value, signed=signed)} {unit(findings, per, own)}"
 
 
-def with_unit(findings: Findings, label: str, per: str = "") -> str:
+def with_unit(findings: Findings, label: str, per: str = "", own: str | None = None) -> str:
     """A heading such as "Velocity (mm/year)"."""
-    return f"{label} ({unit(findings, per)})"
+    return f"{label} ({unit(findings, per, own)})"
 
 
 def percent(share: float) -> str:

@@ -24,11 +24,11 @@ class Column:
 
 
 def alarm_table(findings: Findings) -> list[Column]:
-    """The alarms with the strongest evidence."""
-    alarms = findings.alarms
+    """List the new alarms, and then those with the strongest evidence."""
+    alarms = words.new_first(findings)
     rows = list((alarms if len(alarms) <= ALL_LISTED else alarms[:LISTED]).itertuples())
     columns = [
-        Column("Rank", [str(rank) for rank in range(1, len(rows) + 1)], numeric=True),
+        Column("Alarm", [str(row.id) for row in rows], numeric=True),
         Column("Where", [words.place(row) for row in rows]),
         Column("Kind", [row.kind for row in rows]),
         Column("Size", [words.size(findings, row) for row in rows], numeric=True),
@@ -45,8 +45,12 @@ def alarm_table(findings: Findings) -> list[Column]:
         found = places.reindex([row.point for row in rows]).to_numpy()
         cells = [NONE if pd.isna(x) else f"{x:.{digits}f}, {y:.{digits}f}" for x, y in found]
         columns.insert(2, Column(f"{name(layout.x)}, {name(layout.y)}".capitalize(), cells, numeric=True))
-    if findings.new_since is not None:
-        columns.append(Column("New", ["new" if row.detected >= findings.new_since else "" for row in rows]))
+    standing = [
+        "acknowledged" if row.acknowledged else "new" * (row.new and findings.previous is not None)
+        for row in rows
+    ]
+    if any(standing):
+        columns.append(Column("Standing", standing))
     return columns
 
 
@@ -80,11 +84,14 @@ def estimate_table(findings: Findings, points: pd.DataFrame) -> list[Column]:
     """Each point's estimates with their intervals, and what the model chose."""
     columns = [
         _names(points),
+        *_column(points, "unit", "Unit"),
         *_estimate(points, "thermal_coefficient", with_unit(findings, "Thermal coefficient", "°C")),
         *_estimate(points, "velocity", with_unit(findings, "Velocity", "year")),
         *_column(points, "response", "Response" if findings.drivers else "Seasonal cycle"),
         *_column(points, "lag_days", "Mean lag (days)", number, numeric=True),
     ]
+    if findings.layout.units:
+        columns += _column(points, "detectable_step", "Smallest detectable step", number, numeric=True)
     if len(findings.drivers) > 1:
         columns += _column(points, "drivers", "Drivers used")
     if (points["state"] != "unchanged").any():
@@ -114,6 +121,13 @@ def _column(
 def _estimate(points: pd.DataFrame, column: str, heading: str) -> list[Column]:
     bounds = points.reindex(columns=[f"{column}_low", f"{column}_high"]).astype(float)
     width = bounds.diff(axis=1).iloc[:, 1].quantile(0.1)
+    if "unit" in points and width > 0:
+        ends = [[number(value, 3, signed=True) for value in pair] for pair in bounds.to_numpy()]
+        cells = [NONE if low == NONE else f"{low} to {high}" for low, high in ends]
+        return [
+            *_column(points, column, heading, lambda value: number(value, 3, True), True),
+            Column("95% interval", cells, True),
+        ]
     if not 0 < width < math.inf:
         return _column(points, column, heading, lambda value: number(value, signed=True), numeric=True)
     # The same decimals all the way down, and enough of them to tell an interval's ends apart.

@@ -4,6 +4,7 @@ import math
 import textwrap
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from jaxnorm.io import printable
@@ -20,6 +21,7 @@ NAMED_POINTS = 8
 UNCHECKED = {
     "no_readings": "lack of readings",
     "few_readings": "too few readings since the baseline",
+    "excluded": "readings that an event excludes",
     "no_drivers": "lack of drivers",
     "stuck": "a sensor that is stuck at one value",
     "constant": "a series that never moves, as from a dead sensor",
@@ -39,7 +41,7 @@ CAUSES = {
 def summary(findings: Findings) -> str:
     """Return a screenful for the terminal: what was found and what was not checked, then what was read."""
     read = [_wrapped(text, f"{label + ':':<11}") for label, text in understood(findings)]
-    found = [_wrapped(sentence, "  - ") for sentence in (*doubts(findings), *changes(findings))]
+    found = [_wrapped(sentence, "  - ") for sentence in leading(findings)]
     rest = [_wrapped(sentence, "") for sentence in (*chance(findings), *context(findings).values())]
     return "\n".join([_wrapped(headline(findings), ""), *found, *rest, "", *read])
 
@@ -54,7 +56,9 @@ def understood(findings: Findings) -> list[tuple[str, str]]:
     layout, epochs, points = findings.layout, findings.epochs, findings.counts["points"]
     missing = findings.counts.get("missing", 0)
     gaps = f"{counted(missing, 'value')} missing ({number(100 * missing / max(1, points * len(epochs)))}%)"
-    values = f"in {layout.unit}" if layout.unit else "unit not stated"
+    values = (
+        f"in {layout.unit}" if layout.unit else "each in its own unit" if layout.units else "unit not stated"
+    )
     clock = f", at {layout.pass_time} UTC" if layout.pass_time else " (UTC)" if layout.utc else ""
     drivers = ", ".join(findings.drivers)
     if findings.thermal and not drivers.lower().startswith("temp"):
@@ -71,9 +75,16 @@ def understood(findings: Findings) -> list[tuple[str, str]]:
         ("Drivers", drivers or "none"),
         ("Method", findings.method),
         ("Baseline", baseline),
+        *([("Events", _events(findings))] if len(findings.events) else []),
         *(("Note", note) for note in dict.fromkeys((*layout.notes, *findings.notes))),
     ]
     return [(label, printable(text)) for label, text in facts]
+
+
+def _events(findings: Findings) -> str:
+    nouns = {"offset": "offset", "exclude": "excluded period", "acknowledge": "acknowledgement"}
+    counts = findings.events["event"].value_counts()
+    return ", ".join(counted(counts[event], noun) for event, noun in nouns.items() if event in counts)
 
 
 def period(findings: Findings) -> str:
@@ -96,12 +107,16 @@ def headline(findings: Findings) -> str:
     if not findings.counts.get("status:ok"):
         return "No point could be analysed."
     when = "in the record" if until is None else f"after {date(findings, until)}"
-    sentences = []
-    if len(alarms := tested_alarms(findings)):
-        sentences.append(_raised(alarms, when, points))
+    sentences, alarms = [], tested_alarms(findings)
+    if findings.previous is not None and (len(alarms) or states.get("changed")):
+        new = len(news(findings))
+        lead = f"{counted(new, 'alarm')} {'is' if new == 1 else 'are'}" if new else "No alarm is"
+        sentences.append(f"{lead} new since the run that ended on {date(findings, findings.previous)}.")
+    if len(alarms):
+        sentences.append(_raised(alarms, when + ", in all" * len(sentences), points))
     elif changed := states.get("changed"):
         sentences.append(f"{_share(changed, points)} began to drift in the baseline.")
-    if count := states.get("unconfirmed"):
+    if count := findings.counts.get("latest_far_off"):
         sentences.append(f"The latest reading is far off at {_share(count, points).lower()}.")
     if not _monitored(findings):
         sentences.append("No epoch follows the baseline yet, so nothing was checked for change.")
@@ -118,6 +133,27 @@ def tested_alarms(findings: Findings) -> pd.DataFrame:
     """Return the alarms without those inside a baseline."""
     alarms, until = findings.alarms, findings.baseline_until
     return alarms if until is None else alarms[alarms["detected"] > until]
+
+
+def news(findings: Findings) -> pd.DataFrame:
+    """Return the alarms that call for attention: new, not acknowledged, and of a change that counts."""
+    alarms = findings.alarms
+    counts = alarms.index.isin(tested_alarms(findings).index) | alarms["kind"].isin(list(PER))
+    return alarms[alarms["new"] & ~alarms["acknowledged"] & counts]
+
+
+def new_first(findings: Findings) -> pd.DataFrame:
+    """Return the alarms with the news of `monitor` first, and the acknowledged last."""
+    alarms = findings.alarms
+    fresh = alarms.index.isin(news(findings).index) & (findings.previous is not None)
+    return alarms.iloc[np.lexsort((alarms["acknowledged"], ~fresh))]
+
+
+def leading(findings: Findings) -> list[str]:
+    """Give the sentences that follow the headline. What is new in a monitored record comes first."""
+    if findings.previous is not None and len(news(findings)):
+        return changes(findings) + doubts(findings)
+    return doubts(findings) + changes(findings)
 
 
 def _raised(alarms: pd.DataFrame, when: str, points: int) -> str:
@@ -141,8 +177,8 @@ def _share(count: int, points: int) -> str:
 def doubts(findings: Findings) -> list[str]:
     """Name the points that are unconfirmed or were not checked, with their dates, and the failed drivers."""
     table, sentences = findings.doubtful, []
-    if count := tally(findings, "state").get("unconfirmed"):
-        names = _dated(findings, table[table["state"] == "unconfirmed"], count, "on")
+    if count := findings.counts.get("latest_far_off"):
+        names = _dated(findings, table[table["latest_far_off"]], count, "on")
         sentences.append(f"Unconfirmed, with too few readings so far to be sure: {names}.")
     for why, count in tally(findings, "not_checked_for").items():
         if why != "no_later_epochs":
@@ -178,7 +214,7 @@ def _point(point: Any) -> str:
 
 
 def size(findings: Findings, alarm: Any) -> str:
-    return amount(findings, alarm.size, PER.get(alarm.kind, ""), signed=True)
+    return amount(findings, alarm.size, PER.get(alarm.kind, ""), True, getattr(alarm, "unit", None))
 
 
 def change(findings: Findings, alarm: Any) -> str:
@@ -192,14 +228,24 @@ def change(findings: Findings, alarm: Any) -> str:
 
 def changes(findings: Findings) -> list[str]:
     """Give the best supported changes a sentence each."""
-    alarms = findings.alarms
+    alarms, revisions, later = new_first(findings), findings.revisions, findings.previous is not None
     sentences = [
-        f"{place(row)}: {change(findings, row)}, signalled {date(findings, row.detected)} "
-        f"({evidence(row.q_value)} evidence)."
+        f"{'New. ' * (later and row.new)}{place(row)}: {change(findings, row)}, "
+        f"signalled {date(findings, row.detected)} "
+        f"({evidence(row.q_value)} evidence{', acknowledged' * row.acknowledged})."
         for row in alarms[:NAMED_CHANGES].itertuples()
     ]
     if len(alarms) > NAMED_CHANGES:
         sentences.append(f"{len(alarms) - NAMED_CHANGES:,} more in the table of alarms.")
+    for ids, fate in (
+        (revisions.renamed, "Now of another kind"),
+        (revisions.withdrawn, "No longer listed, after further readings or events"),
+    ):
+        if ids:
+            more = f" and {len(ids) - NAMED_POINTS:,} more" * (len(ids) > NAMED_POINTS)
+            sentences.append(
+                f"{fate}: alarm{'s' * (len(ids) > 1)} {', '.join(map(str, ids[:NAMED_POINTS]))}{more}."
+            )
     return sentences
 
 
@@ -220,13 +266,7 @@ def chance(findings: Findings) -> list[str]:
         text += f" The evidence is strong for {int((alarms['q_value'] <= STRONG).sum()):,} of the alarms."
     if (moved := tally(findings, "state").get("changed", 0)) and (alarms["scope"] == "shared").any():
         text += f" With those that a shared change has moved, {counted(moved, 'point')} changed."
-    if findings.new_since is None:
-        return [text]
-    new = int((alarms["detected"] >= findings.new_since).sum())
-    return [
-        text,
-        f"New in the epochs added from {date(findings, findings.new_since)}: {counted(new, 'alarm')}.",
-    ]
+    return [text]
 
 
 def context(findings: Findings) -> dict[str, str]:
@@ -240,7 +280,9 @@ def context(findings: Findings) -> dict[str, str]:
         "Steady trend": _spread(findings, "velocity", "The steady trend, which raises no alarm, is", "year"),
         "Sensors": sufficiency(findings),
         "Left out": _failures(findings),
-        "Units": "" if findings.layout.unit else "The input states no unit, so sizes are in its own units.",
+        "Units": ""
+        if findings.layout.unit or findings.layout.units
+        else "The input states no unit, so sizes are in its own units.",
     }
     return {topic: sentence for topic, sentence in sentences.items() if sentence}
 
@@ -257,16 +299,20 @@ def known(findings: Findings, column: str) -> pd.Series:
 
 
 def _spread(findings: Findings, column: str, opening: str, per: str = "") -> str:
-    """A sentence on a column's range over the points; none where the column is empty."""
+    """Give a sentence on a column's range over the points of each unit; none where the column is empty."""
     values = known(findings, column)
-    if values.empty:
-        return ""
+    units = findings.sample["unit"][values.index] if findings.layout.units else np.full(len(values), "")
+    spans = [_span(findings, own, per, unit) for unit, own in values.groupby(units, sort=False)]
+    return f"{opening} {'; '.join(spans)}." if spans else ""
+
+
+def _span(findings: Findings, values: pd.Series, per: str, unit: str) -> str:
     many, signed = len(values) > 50, bool(per)
     low, high = values.quantile([0.05, 0.95] if many else [0, 1])
-    span = amount(findings, high, per, signed)
-    if number(low) != number(high):
-        span = f"{number(low, signed=signed)} to {span}{' at 90% of the points' if many else ''}"
-    return f"{opening} {span}."
+    span = amount(findings, high, per, signed, unit)
+    if number(low) == number(high):
+        return span
+    return f"{number(low, signed=signed)} to {span}{' at 90% of the points' if many else ''}"
 
 
 def sensitivity(findings: Findings) -> str:

@@ -59,6 +59,26 @@ class Contrasts(NamedTuple):
         }
 
 
+def driver_coefficients(
+    response: Response, design: Design, posterior: Posterior, units: Units
+) -> dict[str, Any]:
+    """Return the mean slope against each driver but the first, per unit of it and over all its lags.
+
+    A driver that no point needs is left out of the model, so its slope is zero and has no interval.
+    """
+    columns: dict[str, Any] = {}
+    driver, own = response.terms.roles(design)[0], slice(2, 2 + response.basis.shape[1])
+    slopes = response.terms.slopes(sources(design)).mean(0)
+    for number, name in enumerate(units.names[1:], 1):
+        slope = (slopes * (driver == number)) @ response.basis / units.scale[number]
+        variance = slope @ np.tensordot(slope, posterior.covariance[own, own], 1)
+        error = np.sqrt(np.where(variance > 0, variance, np.nan))
+        columns |= with_interval(
+            f"coefficient_{name}", slope @ posterior.mean[own], error, posterior.degrees_of_freedom
+        )
+    return columns
+
+
 def describe_response(summary: Arrays, scale: Array, units: Units, trend: bool = True) -> dict[str, Any]:
     """Describe points whose values were divided by `scale`."""
     values, errors, freedom = (

@@ -56,6 +56,8 @@ class Terms(NamedTuple):
             # Only a cycle that repeats can be told from slow noise. Without drivers, one is enough.
             seen = np.ptp(design.time) * cycle / CYCLE_SEEN
             harmonics = resolved if seen >= 2 else min(resolved, int(seen >= 1 and not drivers))
+            # Monthly means differ from the season mostly by their steps, which no structure follows.
+            harmonics *= not (number == 0 and _monthly(design))
             rows += [(first + wave, 0.0, 1.0, 0.0) for wave in range(2 * harmonics)]
         fading = np.flatnonzero(design.unseen[0] > 0.01)
         rows += [(series.shape[1] - (lags - 1) + lag, 0.0, 1.0, 0.0) for lag in fading]
@@ -83,6 +85,12 @@ class Terms(NamedTuple):
     def take(self, which: Array) -> "Terms":
         """Return some of the terms."""
         return Terms(*(column[which] for column in self))
+
+
+def _monthly(design: Design) -> bool:
+    """Tell whether there are drivers, and they change only once a month while readings come more often."""
+    changes = np.diff(design.drivers, axis=0).any(1)
+    return 0 < changes.sum() <= 12 * np.ptp(design.time) + 1 and not changes.all()
 
 
 def _counts(design: Design) -> tuple[int, int]:

@@ -1,0 +1,50 @@
+"""Learn a model from a sample of the points."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxnorm import io
+from jaxnorm.analysis.engine import Engine
+from jaxnorm.analysis.judges import Judges, in_parts_of_one_unit, learn_baselines
+from jaxnorm.analysis.methods import CustomMethod
+from jaxnorm.analysis.model import Model
+from jaxnorm.analysis.survey import Survey, survey
+from jaxnorm.analysis.timeline import Timeline
+from jaxnorm.normalizers.base import BlockNormalizer
+from jaxnorm.normalizers.chain import Chain
+from jaxnorm.normalizers.pca import REFERENCE_POINTS
+from jaxnorm.normalizers.registry import method_name
+
+SAMPLE_VALUES = 8_000_000
+
+
+def learn(
+    normalizer: Any, source: io.Source, timeline: Timeline, rate: float, engine: Engine
+) -> tuple[Model, Judges, Survey]:
+    """Draw a sample of the points, and learn from it all that they have in common."""
+    built_in, source = isinstance(normalizer, BlockNormalizer), in_parts_of_one_unit(source)
+    size = min(REFERENCE_POINTS, max(64, SAMPLE_VALUES // timeline.fitted))
+    found = survey(
+        source, timeline.fitted, None if built_in and normalizer.reference_size() is None else size, engine
+    )
+    baselines, fitted = learn_baselines(timeline, found.sample, source.layout, size), slice(timeline.fitted)
+    model = Model(normalizer, None, baselines, timeline, found.sample, source.layout, rate, None)
+    judges = model.judges()
+    if not built_in:
+        chunks = [part.read() for part in found.parts]
+        record = pd.concat([pd.DataFrame(c.values, timeline.epochs, c.points) for c in chunks], axis=1)
+        healthy = np.hstack([judges[c.points].healthy(c.points, c.values) for c in chunks])
+        custom = normalizer.fit(
+            pd.DataFrame(healthy, record.index, record.columns).iloc[fitted], timeline.environment
+        )
+        model = replace(model, fitted_method=CustomMethod.of(custom, record, timeline.environment))
+    elif method_name(normalizer) != "auto" or not normalizer.trend:
+        conditions, healthy = (
+            judges.first.around.conditions.at(fitted),
+            judges.unchanged(found.sample)[fitted],
+        )
+        model = replace(model, fitted_method=Chain.learn(normalizer, conditions, healthy, dated=True))
+    return model, model.with_method(judges), found
