@@ -26,6 +26,14 @@ def at_once():
     return jn.analyze(Y, X, baseline_until=UNTIL)
 
 
+def estimates(result):
+    return result.alarms.drop(columns=["new", "raised"])
+
+
+def test_readings_that_come_before_their_weather_are_judged_and_say_so(model):
+    assert "There is no temperature after 2021-04-05" in " ".join(repr(jn.monitor(model, Y[100:])).split())
+
+
 def test_instalments_through_files_end_as_all_at_once(model, at_once, tmp_path):
     jn.save(model, tmp_path / "model")
     for start, stop in ((100, 112), (105, 131)):
@@ -35,7 +43,7 @@ def test_instalments_through_files_end_as_all_at_once(model, at_once, tmp_path):
         jn.save(later.model, tmp_path / "model")
         assert list(later.alarms["detected"]) == list(at_once.alarms["detected"])
     assert list(at_once.alarms["point"]) == ["P2"]
-    pd.testing.assert_frame_equal(later.alarms, at_once.alarms)
+    pd.testing.assert_frame_equal(estimates(later), estimates(at_once))
     pd.testing.assert_frame_equal(later.normalized, at_once.normalized[112:].iloc[:, ::-1])
 
 
@@ -52,7 +60,7 @@ def test_the_rate_changes_without_a_refit(at_once):
     strict = jn.monitor(at_once.model, false_alarm_rate=1e-6)
     assert (strict.points["detectable_step"] > at_once.points["detectable_step"]).all()
     pd.testing.assert_frame_equal(
-        strict.alarms, jn.analyze(Y, X, baseline_until=UNTIL, false_alarm_rate=1e-6).alarms
+        estimates(strict), estimates(jn.analyze(Y, X, baseline_until=UNTIL, false_alarm_rate=1e-6))
     )
 
 
@@ -65,9 +73,8 @@ def test_points_that_fall_silent_are_named_in_the_summary(model):
     ("displacement", "environment", "message"),
     [
         (Y[95:] + 1, X, "has changed since"),
-        (Y[100:].assign(stranger=1.0), X, "unknown points.*stranger"),
-        (Y[95:].shift(1, "D"), X, "not among those"),
-        (Y[100:], None, "No overlap"),
+        (Y[100:].add_prefix("other "), X, "only unknown points.*other P1"),
+        (Y[95:].shift(1, "D"), X, "Check the time of day"),
         (Y[100:], X + 273.15, "same unit"),
         (Y[100:].to_numpy(), X, "need dates"),
     ],
@@ -83,7 +90,7 @@ def test_every_method_is_saved_whole(method, tmp_path):
     assert "P2" in set(result.alarms["point"])
     jn.save(result.model, tmp_path / "model")
     again = jn.monitor(jn.load(tmp_path / "model"))
-    pd.testing.assert_frame_equal(again.alarms, result.alarms)
+    pd.testing.assert_frame_equal(again.alarms, result.alarms.assign(new=False))
     pd.testing.assert_frame_equal(again.points, result.points)
     jn.save(result.model.normalizer, tmp_path / "normalizer")
     normalizer = jn.load(tmp_path / "normalizer")

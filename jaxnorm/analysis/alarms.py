@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm.detection.events import Event
-from jaxnorm.settings import SPIKE
 
 # These columns go into a model's history of alarms, and not into the results.
 PRIVATE = ["p_value", "changes"]
@@ -54,20 +53,3 @@ def with_q_values(alarms: pd.DataFrame, tests: int, until: pd.Timestamp | None) 
     alarms = alarms.assign(q_value=np.minimum.accumulate(scaled[::-1])[::-1].clip(0, 1))
     inside = (alarms["detected"] <= until).to_numpy() if until is not None else np.zeros(len(alarms), bool)
     return alarms.iloc[np.argsort(inside, kind="stable")].reset_index(drop=True)
-
-
-def without_echoes(alarms: pd.DataFrame, points: int) -> tuple[pd.DataFrame, list[pd.Timestamp]]:
-    """Where most points only repeat a shared step, at its onset and of its size, keep that one row.
-
-    Also return the onsets of such steps. A reference that has moved gives one.
-    """
-    alarms, onsets = alarms.reset_index(drop=True), []
-    for step in alarms[(alarms["scope"] == "shared") & (alarms["kind"] == "step")].itertuples():
-        then = alarms[
-            (alarms["scope"] == "point") & (alarms["kind"] == "step") & (alarms["onset"] == step.onset)
-        ]
-        alike = (then["size"] - then["size"].median()).abs() <= SPIKE * then["size"] / then["z_score"]
-        if 2 * alike.sum() > points and alike.mean() >= 0.9:
-            alarms = alarms.drop(then.index[alike])
-            onsets.append(step.onset)
-    return alarms, onsets

@@ -13,6 +13,7 @@ from jaxnorm.core.blocks import float64, to_numpy
 from jaxnorm.core.lags import running_mean
 from jaxnorm.core.sampling import sampling_keys
 from jaxnorm.noise.bank import MEMORIES, usual_interval
+from jaxnorm.noise.patterns import by_group
 from jaxnorm.noise.spikes import spikes_in
 from jaxnorm.normalizers.factors import learn_factors, robust_weights, weighted_scores
 from jaxnorm.settings import FAST_READINGS, FEWEST_READINGS, SHARED_FROM_POINTS, SPIKE
@@ -86,10 +87,7 @@ class Factors(NamedTuple):
 
     def common(self, residuals: np.ndarray, fitted: np.ndarray) -> np.ndarray:
         """Return the part of each sampled point's residuals that the other groups predict."""
-        scores, common = self.scores(residuals, fitted).of_others / self.sizes, np.zeros(residuals.shape)
-        for group, own in enumerate(scores):
-            common[:, self.groups == group] = own @ self.loadings[self.groups == group].T
-        return common
+        return by_group(self.scores(residuals, fitted).of_others / self.sizes, self.groups, self.loadings.T)
 
     def of_unmoved(self, sizes: np.ndarray, errors: np.ndarray) -> np.ndarray:
         """Correct one change's size at each point for what the effects did by chance while it was measured.

@@ -20,10 +20,12 @@ class History:
         until: The last epoch of the previous run; None before the first.
         alarms: All that were ever raised, with points named by text. Those that the latest run no longer
             finds are not `standing`. It is None if the earlier runs kept no list.
+        seams: The first epochs of instalments at which most points jumped.
     """
 
     until: pd.Timestamp | None = None
     alarms: pd.DataFrame | None = None
+    seams: tuple[pd.Timestamp, ...] = ()
 
     def continued(
         self, table: pd.DataFrame, last: pd.Timestamp, acknowledgements: pd.DataFrame
@@ -53,7 +55,7 @@ class History:
             now.loc[~new & (earlier["kind"] != now["kind"]), "id"].tolist(),
         )
         public = now.assign(point=table["point"]).drop(columns=PRIVATE)
-        return public, revisions, History(last, every.sort_values("id", ignore_index=True))
+        return public, revisions, History(last, every.sort_values("id", ignore_index=True), self.seams)
 
     def inside(self, until: pd.Timestamp) -> pd.DataFrame | None:
         """Return the alarms for a baseline up to `until` to carry as known changes.

@@ -68,6 +68,10 @@ class Judges:
         """The judge of the commonest unit."""
         return next(iter(self))
 
+    def sampled(self, sample: pd.DataFrame, judge: Judge) -> pd.DataFrame:
+        """Return the sampled points of a judge's unit."""
+        return sample.iloc[:, _members(self.layout, sample.columns)[judge.unit or ""]]
+
     def using(self, method: BuiltInMethod | CustomMethod | None) -> "Judges":
         """Let them all normalize by another method than Auto."""
         return Judges(
@@ -77,11 +81,10 @@ class Judges:
     def unchanged(self, sample: pd.DataFrame) -> np.ndarray:
         """Return the sample without the changes in it, so that no method takes those for effects."""
         values = self.first.around.timeline.corrected(sample.columns, sample.to_numpy()).values.copy()
-        members = _members(self.layout, sample.columns)
-        for unit, judge in self.by_unit.items():
+        for judge in self:
             changed, heard = (
                 judge.shared.changed,
-                np.arange(sample.shape[1])[members[unit]][judge.baseline.heard],
+                sample.columns.get_indexer(self.sampled(sample, judge).columns[judge.baseline.heard]),
             )
             values[:, heard] -= changed - changed[judge.around.rows].mean(0)
         return values

@@ -7,6 +7,7 @@ import numpy as np
 from jaxnorm.analysis.baseline import Baseline
 from jaxnorm.analysis.effects import Scores
 from jaxnorm.analysis.surroundings import Surroundings
+from jaxnorm.noise.patterns import by_group
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,7 @@ class MissingVariance:
         for epochs, error in self.substitutes:
             variance[epochs] = (error @ response * response).sum(0)
         if self.scores is not None and (effects := self.scores.of_all.shape[1]):
-            for number in np.unique(group):
-                loadings = coefficients[2 + self.directions :][:effects, group == number]
-                variance[:, group == number] += self.scores.uncertainty[number] @ loadings**2
+            variance += by_group(
+                self.scores.uncertainty, group, coefficients[2 + self.directions :][:effects] ** 2
+            )
         return variance

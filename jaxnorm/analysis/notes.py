@@ -42,11 +42,11 @@ def driver_warnings(around: Surroundings) -> Iterator[str]:
             yield f"There is no {name} {when}. The {len(rows):,} epochs without it {how}."
 
 
-def rigid_step(onset: pd.Timestamp) -> str:
-    """Give the sentence for a step that is the same at most points."""
+def common_step(onset: pd.Timestamp) -> str:
+    """Give the sentence for a step at most points that may be one of their reference."""
     return (
-        f"Most points step by the same amount on {onset:%Y-%m-%d}, which is listed as one shared alarm. "
-        "If it is their reference that moved or was changed, give that date as an offset event."
+        f"Most points step together on {onset:%Y-%m-%d}, which is listed as one shared alarm. If it is their "
+        "reference that moved or was changed, give that date as an offset event."
     )
 
 

@@ -171,7 +171,8 @@ def monitor(
         timeline, notes = _continued(
             model, record.epochs, inputs.as_weather(environment, displacement, source), logbook, until, accept
         )
-        references.check_first_epoch(record.sample, record.epochs.searchsorted(seen[-1], "right"), timeline)
+        first = record.epochs.searchsorted(seen[-1], "right")
+        references.check_first_epoch(record.sample, first, timeline)
         if folder is not None:
             io.check_format(folder.format, record.layout, record.epochs)
             check_succeeds(folder, model, record.partitions, timeline)
@@ -191,9 +192,13 @@ def monitor(
             later = _carried_on(replace(model, timeline=timeline, false_alarm_rate=rate), record)
             judges = later.judges()
         rows = None if source is None else record.rows
-        occasion = Occasion(rows, notes, logbook.acknowledgements(model.timeline.logbook, seen[-1]))
+        occasion = Occasion(
+            rows,
+            notes,
+            logbook.acknowledgements(model.timeline.logbook, seen[-1]),
+            *record.epochs[first : first + 1],
+        )
         outcome = _screen(later, judges, load, parts, record.points, occasion, folder, engine, False)
-        references.check_steps(later.sample, outcome.findings.alarms)
         return Result(_written(outcome, folder), rows, displacement, paths)
 
 

@@ -106,7 +106,11 @@ def _to_mapping(model: Model) -> dict[str, Any]:
             "false_alarm_rate": model.false_alarm_rate,
             "settings": {name.lower(): value for name, value in vars(settings).items() if name.isupper()},
         },
-        "history": {"until": model.history.until, "alarms": model.history.alarms},
+        "history": {
+            "until": model.history.until,
+            "alarms": model.history.alarms,
+            "seams": model.history.seams,
+        },
         "sample": {"points": model.sample.columns, "values": model.sample.to_numpy()},
         "layout": asdict(model.layout),
         "interval": model.interval,

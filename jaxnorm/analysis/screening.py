@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm import io
-from jaxnorm.analysis.alarms import with_q_values, without_echoes
+from jaxnorm.analysis import references
+from jaxnorm.analysis.alarms import with_q_values
 from jaxnorm.analysis.details import details, details_of, shared_detail
 from jaxnorm.analysis.engine import Engine
 from jaxnorm.analysis.judge import Judged, Points
 from jaxnorm.analysis.judges import Judges
 from jaxnorm.analysis.methods import BuiltInMethod
 from jaxnorm.analysis.model import InMemory, Model, Partition
-from jaxnorm.analysis.notes import driver_warnings, rigid_step
+from jaxnorm.analysis.notes import driver_warnings, common_step
 from jaxnorm.analysis.output import Destination, with_attributes
 from jaxnorm.analysis.saving import InScratch
 from jaxnorm.correlation import coefficients
@@ -152,6 +153,7 @@ class Occasion(NamedTuple):
     rows: np.ndarray | None  # the epochs whose readings it adds or alters; None if it is about all
     notes: Sequence[str]
     acknowledgements: pd.DataFrame  # the events of that kind which are still to be applied
+    seam: pd.Timestamp | None = None  # the first of the epochs that it adds at the end
 
 
 def screen_all(model: Model, screen: Screen, parts: Sequence, occasion: Occasion, engine: Engine) -> Outcome:
@@ -171,9 +173,12 @@ def screen_all(model: Model, screen: Screen, parts: Sequence, occasion: Occasion
     tests, hashes = max(counts["status:ok"], 1), [digest.hashes for digest in digests]
     timeline.logbook.check_points(np.concatenate(hashes))
     series = tests + sum(judge.shared.median is not None for judge in judges)
-    table, rigid = without_echoes(_joined(alarms), tests)
+    table, history = _joined(alarms), model.history
+    if occasion.seam is not None and references.jumps_at(occasion.seam, judges, model.sample, table, tests):
+        history = replace(history, seams=(*history.seams, occasion.seam))
+    table, rigid = references.as_one(table, history.seams, timeline.epochs, tests)
     table = with_q_values(table, series, until)
-    table, revisions, history = model.history.continued(table, timeline.epochs[-1], occasion.acknowledgements)
+    table, revisions, history = history.continued(table, timeline.epochs[-1], occasion.acknowledgements)
     partitions = [
         digest.partition or InSource(screen.load, part) for digest, part in zip(digests, parts, strict=True)
     ]
@@ -196,7 +201,7 @@ def screen_all(model: Model, screen: Screen, parts: Sequence, occasion: Occasion
         alarms=table,
         revisions=revisions,
         events=timeline.logbook.events,
-        warnings=(*driver_warnings(judges.first.around), *map(rigid_step, rigid)),
+        warnings=(*driver_warnings(judges.first.around), *map(common_step, rigid)),
         notes=(*occasion.notes, *timeline.notes()),
         details=partial(details, partitions, judges, table, hashes, ready),
         shared=shared_detail(judges, table),

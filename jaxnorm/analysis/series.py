@@ -5,8 +5,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from jaxnorm.analysis.effects import fast_part
+from jaxnorm.noise.patterns import by_group
 from jaxnorm.normalizers.auto.terms import SEASON, START, sources
 from jaxnorm.settings import FAR, SEASON_MEMORY
 
@@ -23,8 +25,6 @@ class Expectation(NamedTuple):
 
     def band(self, level: float) -> tuple[np.ndarray, np.ndarray]:
         """Return the edges between which a reading lies with this chance."""
-        from scipy.special import stdtrit
-
         margin = stdtrit(self.degrees_of_freedom, (1 + level) / 2) * self.deviation
         return self.mean - margin, self.mean + margin
 
@@ -49,37 +49,43 @@ class Decomposition:
     def normalized(self) -> np.ndarray:
         """The values without their environmental part and their known offsets."""
         judge, points, around = self.judge, self.points, self.judge.around
-        values, removed = points.values - self._offsets, self._response + self._shared(judge.fast_scores)
-        normalized = values - removed
+        values = np.where(np.isfinite(self.examined.corrected.values), points.values, np.nan)
+        normalized = values - (self._offsets + self._response + self._fast)
         if judge.method is not None:
-            own = judge.method.normalize(points.states, points.values, points.ids) - self._offsets
+            own = judge.method.normalize(points.states, values, points.ids) - self._offsets
             # Only the fast part of what a method takes from the neighbours is let go.
             uses_neighbours = judge.method.uses_neighbours
             normalized = (
                 normalized - fast_part(around.time, normalized - own, around.rows) if uses_neighbours else own
             )
-        normalized = np.where(np.isfinite(self.examined.corrected.values) & self._judged, normalized, np.nan)
+        normalized = np.where(np.isfinite(values) & self._judged, normalized, np.nan)
         return normalized - self.examined.period.fitted_mean(normalized)
 
     @cached_property
     def residuals(self) -> np.ndarray:
-        """`normalized` less what the baseline forecasts."""
-        return self._centred(self.normalized - self._trend - self._changes) + self._changes * self._searched
+        """`normalized` less what the baseline forecasts, with its trend as far as the record shows one."""
+        velocity = self.estimates["velocity"]
+        margin = self.estimates["velocity_high"] - velocity
+        supported = velocity * (1 - (margin / np.maximum(np.abs(velocity), margin + 1e-300)) ** 4)
+        left = self.normalized - np.outer(self.judge.around.time, supported) - self._changes
+        return left - self.examined.period.fitted_mean(left - self._outliers) + self._changes * self._searched
 
     @cached_property
     def expectation(self) -> Expectation:
-        """What the one model expects, whichever method normalizes."""
-        scores = self.judge.shared.scores.of_others
-        modelled = self._response + self._shared(scores) + self._trend + self._offsets
-        values = np.where(np.isfinite(self.examined.usable), self.points.values, np.nan)
-        left = values - modelled - self._changes - self._outliers
-        level = self.examined.period.fitted_mean(left)
-        mean = np.where(self._judged, level + modelled + self._changes * ~self._searched, np.nan)
-        return Expectation(
-            mean,
-            np.sqrt(self._variance(left - level, mean)),
-            self.examined.detection.fit.posterior.degrees_of_freedom,
-        )
+        """What the one model expects, whichever method normalizes.
+
+        At the fitted epochs that is the fit, with the scatter about it. Later it is the fit's forecast.
+        """
+        _, _, _, readings, period, detection = self.examined
+        later = np.arange(len(readings.values))[:, None] >= period.fitted
+        left, fit = self.fit_residuals - self._outliers, detection.fit
+        level = period.fitted_mean(left)
+        scatter = np.maximum(period.fitted_mean((left - level) ** 2), fit.posterior.noise[0])
+        fitted = readings.modelled(fit) + level + self._changes * ~self._searched
+        forecast, variance = self._forecast()
+        mean = np.where(self._judged, np.where(later, forecast, fitted) + self._offsets, np.nan)
+        deviation = np.sqrt(np.where(later, variance, scatter) + detection.doubts.missing)
+        return Expectation(mean, deviation, fit.posterior.degrees_of_freedom)
 
     @cached_property
     def effects(self) -> dict[str, np.ndarray]:
@@ -98,7 +104,7 @@ class Decomposition:
         if "season" in judge.causes:
             others["season"] = values[:, cause == SEASON] @ coefficients[cause == SEASON]
         if "shared" in judge.causes:
-            others["shared"] = self._shared(judge.fast_scores) + np.zeros(self.points.values.shape)
+            others["shared"] = self._fast + np.zeros(self.points.values.shape)
         if (judge.around.timeline.logbook.events["event"] == "offset").any():
             others["offsets"] = self._offsets + np.zeros(self.points.values.shape)
         if judge.method is not None:
@@ -126,15 +132,13 @@ class Decomposition:
         size = self.judge.baseline.response.basis.shape[1]
         return self.examined.readings.regressors.terms[0, :, 2 : 2 + size] @ self._coefficients[:size]
 
-    def _shared(self, scores: np.ndarray) -> np.ndarray | float:
-        """Return the points' response to (groups, epochs, effects) scores."""
-        if not scores.shape[2]:
+    @cached_property
+    def _fast(self) -> np.ndarray | float:
+        """The points' part in the fast variation of the shared effects."""
+        if not (scores := self.judge.fast_scores).shape[2]:
             return 0.0
         loadings = self._coefficients[self.judge.baseline.response.basis.shape[1] :][: scores.shape[2]]
-        group, shared = self.examined.readings.group, np.zeros(self.points.values.shape)
-        for number in np.unique(group):
-            shared[:, group == number] = scores[number] @ loadings[:, group == number]
-        return shared
+        return by_group(scores, self.examined.readings.group, loadings)
 
     @cached_property
     def _offsets(self) -> np.ndarray | float:
@@ -153,17 +157,6 @@ class Decomposition:
         return fit.changes.where(moved).total(self.judge.around.time, fit.sizes.size)
 
     @cached_property
-    def _velocity(self) -> np.ndarray:
-        """A trend is forecast only as far as the record shows one."""
-        velocity = self.estimates["velocity"]
-        margin = self.estimates["velocity_high"] - velocity
-        return velocity * (1 - (margin / np.maximum(np.abs(velocity), margin + 1e-300)) ** 4)
-
-    @property
-    def _trend(self) -> np.ndarray:
-        return np.outer(self.judge.around.time, self._velocity)
-
-    @cached_property
     def fit_residuals(self) -> np.ndarray:
         """What the fit leaves of the usable values."""
         return self.examined.readings.residuals(self.examined.detection.fit)
@@ -173,35 +166,24 @@ class Decomposition:
         far = FAR * np.sqrt(self.examined.detection.fit.posterior.noise.sum(0))
         return np.where(np.abs(self.fit_residuals) > far, self.fit_residuals, 0)
 
-    def _centred(self, left: np.ndarray) -> np.ndarray:
-        return left - self.examined.period.fitted_mean(left - self._outliers)
-
-    def _variance(self, errors: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        """Return the mean square error of `mean`: as measured at the fitted epochs, and then as forecast."""
+    def _forecast(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and the variance of the later readings without their offsets, given the fitted."""
         corrected, _, _, readings, period, detection = self.examined
-        (time, terms, _), doubts = readings.regressors, detection.doubts
+        time, terms, _ = readings.regressors
         posterior = self.judge.baseline.limits.reverted(detection.fit.posterior)
-        later = np.arange(len(time))[:, None] >= period.fitted
-        last = np.where(np.isfinite(readings.values) & ~later, time[:, None], 0).max(0)
+        last = np.where(np.isfinite(readings.until(period.fitted).values), time[:, None], 0).max(0)
         since = (time[:, None] - last).clip(0)
         decay = np.exp(-since[:, None] / readings.bank.memories[:, None])
         line = np.column_stack([np.ones_like(time), time, time**2 / 2])
-        variance, best = np.zeros((2, *mean.shape))
-        for own in np.array_split(np.arange(len(last)), 1 + mean.size // 2**15):
+        mean, variance = readings.modelled(detection.fit), np.zeros(since.shape)
+        mean += (decay * posterior.mean[-decay.shape[1] :]).sum(1) + self._changes * ~self._searched
+        for own in np.array_split(np.arange(len(last)), 1 + since.size // 2**15):
             lines = np.broadcast_to(line, (len(own), *line.shape))
             state = np.concatenate(
                 [terms[readings.group[own]], lines, decay[..., own].transpose(2, 0, 1)], axis=2
             )
             variance[:, own] = (state @ posterior.covariance[..., own].transpose(2, 0, 1) * state).sum(2).T
-            best[:, own] = np.einsum("pes,sp->ep", state, posterior.mean[:, own])
         variance += posterior.noise[0] + (posterior.noise[1:] * (1 - decay**2)).sum(1)
-        variance += doubts.unseen * -np.expm1(-2 * since / SEASON_MEMORY)
+        variance += detection.doubts.unseen * -np.expm1(-2 * since / SEASON_MEMORY)
         unsized = period.known.where(corrected.is_offset & (period.known.onset >= period.fitted))
-        variance += unsized.total(time, detection.known.error**2)
-        # The expected value leaves out the noise's last state, and the trend as far as that is in doubt.
-        best += corrected.offsets + unsized.total(time, detection.known.size) - self._changes * self._searched
-        fitted = period.fitted_mean(errors**2)
-        return (
-            np.where(later, variance + (best - mean) ** 2, np.maximum(fitted, posterior.noise[0]))
-            + doubts.missing
-        )
+        return mean, variance + unsized.total(time, detection.known.error**2)

@@ -12,7 +12,7 @@ from jaxnorm.core.blocks import put_points, take_points
 from jaxnorm.detection.onsets import IMPOSSIBLE, RAMP_ENDS, Onsets, Question, likeliest_onsets, likeliest_ramp
 from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes, Shape
-from jaxnorm.noise.patterns import Regressors
+from jaxnorm.noise.patterns import Regressors, by_group
 from jaxnorm.noise.regression import Posterior, Sizes, regress
 from jaxnorm.noise.spikes import spikes_in
 from jaxnorm.settings import FAR, HINDSIGHT, SIMPLER, SPIKE
@@ -59,14 +59,15 @@ class Readings:
             posterior, changes, sizes, np.zeros(changes.shape.shape) if evidence is None else evidence
         )
 
+    def modelled(self, fit: Explanation) -> np.ndarray:
+        """Return what a fit's regressors explain, at every epoch."""
+        return by_group(
+            self.regressors.terms, self.group, fit.posterior.mean[: len(self.regressors.precision)]
+        )
+
     def residuals(self, fit: Explanation) -> np.ndarray:
         """Return the values less a fit's regressors and changes."""
-        time, terms, precision = self.regressors
-        left, coefficients = self.values - fit.total(time), fit.posterior.mean[: len(precision)]
-        for group in np.unique(self.group):
-            own = slice(None) if len(terms) == 1 else self.group == group
-            left[:, own] -= terms[group] @ coefficients[:, own]
-        return left
+        return self.values - fit.total(self.regressors.time) - self.modelled(fit)
 
     def onsets(
         self,

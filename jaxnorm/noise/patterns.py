@@ -30,6 +30,15 @@ class Pattern(NamedTuple):
     values: Array  # (readings, points)
 
 
+def by_group(terms: np.ndarray, group: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """Multiply each point's (terms, points) coefficients by its own group's (groups, epochs, terms)."""
+    # Points outside the sample are all in the first group.
+    product = terms[0] @ coefficients
+    for number in np.unique(group[group > 0]):
+        product[:, group == number] = terms[number] @ coefficients[:, group == number]
+    return product
+
+
 def padded_length(epochs: int) -> int:
     """Round up by at most a quarter, so that a growing record compiles few shapes."""
     step = max(CHUNK, 1 << max(int(epochs).bit_length() - 3, 0))
