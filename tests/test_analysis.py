@@ -141,7 +141,7 @@ def test_bad_points_units_and_order_change_nothing(baseline):
 
 def test_points_outside_the_sample_and_parts_change_nothing(monkeypatch):
     scene = jn.simulate.structure(30, 131, shared_effects=1, missing=0.02).with_step(12, 70, ["P2", "P29"])
-    monkeypatch.setattr("jaxnorm.analysis.run.REFERENCE_POINTS", 16)
+    monkeypatch.setattr("jaxnorm.analysis.learning.REFERENCE_POINTS", 16)
     whole = analyzed(scene, None)
     monkeypatch.setattr("jaxnorm.io.options.PART_VALUES", 131 * 8)
     parts = analyzed(scene, None)
@@ -217,6 +217,7 @@ def test_a_normalizer_that_cannot_be_saved_loses_only_the_model_file(method, tmp
         "normalized.png",
         "points.csv",
         "report.html",
+        "summary.json",
     }
     assert "There is no model file" in repr(result)
 

@@ -35,7 +35,7 @@ def test_a_cluster_that_loses_a_worker_writes_the_same_files(tmp_path, monkeypat
 
         def end_a_worker():
             deadline = time.monotonic() + 200
-            while not list(tmp_path.glob("cluster/*/pieces/normalized-*")) and time.monotonic() < deadline:
+            while not list(tmp_path.glob("cluster/*/pieces/normalized.*")) and time.monotonic() < deadline:
                 time.sleep(0.005)
             busy = max(cluster.scheduler.workers.values(), key=lambda worker: len(worker.processing))
             ended.append(len(busy.processing))

@@ -123,7 +123,8 @@ def test_a_new_baseline_carries_an_alarm_that_it_would_not_find_itself(clean, tm
 
 def test_a_table_as_a_spreadsheet_saves_it_reads_like_a_clean_one(tmp_path):
     (tmp_path / "events.csv").write_text(
-        "Point;Date;Until;Event;Size;Note\nP2;14.03.2020;;Offset;1,5;=new prism\n\n;01.02.2021;03.02.2021;EXCLUDE;;\n",
+        "Point;Date;Until;Event;Size;Note\nP2;14.03.2020;;Offset;1,5;=new prism\n\n"
+        ";01.02.2021;03.02.2021;EXCLUDE;;\n",
         encoding="utf-8-sig",
     )
     clean = pd.DataFrame(

@@ -138,9 +138,11 @@ def test_nothing_checked_is_never_called_no_change(findings, tmp_path):
 
 
 def test_monitoring_tells_new_alarms_from_old(findings):
-    detected = findings.alarms["detected"].iloc[0]
-    assert words.chance(replace(findings, new_since=detected))[-1].endswith(": 1 alarm.")
-    assert words.chance(replace(findings, new_since=findings.epochs[-1]))[-1].endswith(": 0 alarms.")
+    later = replace(findings, previous=findings.baseline_until)
+    assert words.headline(later).startswith("1 alarm is new since the run that ended on 2021-04-05.")
+    assert words.leading(later)[0].startswith("New. ")
+    for old in (later.alarms.assign(new=False), later.alarms.assign(acknowledged=True)):
+        assert words.headline(replace(later, alarms=old)).startswith("No alarm is new")
 
 
 def test_a_million_points_make_a_small_report(findings, tmp_path):

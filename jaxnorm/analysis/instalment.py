@@ -107,7 +107,7 @@ class Instalment:
         )
         _check_clock(name, sample, merger)
 
-        touched, layout = ~epochs.isin(old), _merged_layout(model, source, known, added)
+        touched, layout = ~epochs.isin(old), _merged_layout(model, source, known, given, added)
         if source.epochs[0] <= old[-1]:
             altered = list(engine.map(Extended.alterations, parts, "Comparing"))
             touched |= np.any([own.touched for own in altered], axis=0)
@@ -200,17 +200,15 @@ def _write_rows(path: Path, width: int, rows: np.ndarray, values: np.ndarray) ->
             file.write(values[start:stop].tobytes())
 
 
-def _merged_layout(model: Model, source: io.Source, known: pd.Index, added: pd.Index) -> io.Layout:
+def _merged_layout(
+    model: Model, source: io.Source, known: pd.Index, present: np.ndarray, added: pd.Index
+) -> io.Layout:
     """Keep the model's layout and units, and refuse a point that comes in another unit than before."""
     held, given = model.layout, source.layout
     latest = given if source.epochs[-1] >= model.timeline.epochs[-1] else held
     layout = replace(held, source=given.source, notes=(), unfinished=latest.unfinished)
-    for point in known if held.units or given.units else known[: len(added) == 0]:
-        was, now = (
-            held.unit_of(point),
-            dict(given.units).get(point) if held.units or len(added) else given.unit_of(point),
-        )
-        if was and now and was != now:
+    for point in known[present][: None if held.units or given.units else 1]:
+        if (was := held.unit_of(point)) and (now := given.unit_of(point)) and was != now:
             raise InputError(
                 f"{given.source} gives {listing([point])} in {now}, but the model has it in {was}."
             )

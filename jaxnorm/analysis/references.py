@@ -28,9 +28,9 @@ def check_first_epoch(sample: pd.DataFrame, first: int, timeline: Timeline) -> N
     before, now = sample.iloc[:first].ffill().iloc[-1], sample.iloc[first].dropna()
     if (before[now.index] != 0).sum() >= SHARED_FROM_POINTS and (now == 0).all():
         raise InputError(
-            f"Every point is exactly zero on {epochs[first]:%Y-%m-%d}, so the new epochs seem to have another "
-            "reference than the model's. Give --accept release, best with epochs that the model has too. If "
-            "those readings are void, give an exclude event."
+            f"Every point is exactly zero on {epochs[first]:%Y-%m-%d}, so the new epochs seem to have "
+            "another reference than the model's. Give --accept release, best with epochs that the model has "
+            "too. If those readings are void, give an exclude event."
         )
 
 
@@ -39,7 +39,7 @@ def jumps_at(
 ) -> bool:
     """Tell whether most points jump just where an instalment begins, so that several of them alarm."""
     judge = judges.first
-    crowd = alarms.loc[_near(alarms, seam, judge.around.timeline.epochs), "point"].nunique()
+    crowd = alarms.loc[_near(alarms, seam, judge.around.timeline.epochs, 1), "point"].nunique()
     if crowd < SHARED_FROM_POINTS or 2 * crowd > points:
         return crowd >= SHARED_FROM_POINTS
     # Most jumps may be too small to alarm, but they scatter more than their errors allow.
@@ -82,6 +82,8 @@ def as_one(
     return alarms, dates
 
 
-def _near(alarms: pd.DataFrame, onset: pd.Timestamp, epochs: pd.DatetimeIndex) -> np.ndarray:
+def _near(
+    alarms: pd.DataFrame, onset: pd.Timestamp, epochs: pd.DatetimeIndex, reach: int = LEVEL_READINGS
+) -> np.ndarray:
     """Mark the alarms that begin so near an epoch that they may be a step there, poorly dated."""
-    return np.abs(epochs.get_indexer(alarms["onset"]) - epochs.get_loc(onset)) <= LEVEL_READINGS
+    return np.abs(epochs.get_indexer(alarms["onset"]) - epochs.get_loc(onset)) <= reach

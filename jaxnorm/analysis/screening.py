@@ -18,7 +18,7 @@ from jaxnorm.analysis.judge import Judged, Points
 from jaxnorm.analysis.judges import Judges
 from jaxnorm.analysis.methods import BuiltInMethod
 from jaxnorm.analysis.model import InMemory, Model, Partition
-from jaxnorm.analysis.notes import driver_warnings, common_step
+from jaxnorm.analysis.notes import common_step, driver_warnings
 from jaxnorm.analysis.output import Destination, with_attributes
 from jaxnorm.analysis.saving import InScratch
 from jaxnorm.correlation import coefficients
