@@ -139,7 +139,7 @@ def test_nothing_checked_is_never_called_no_change(findings, tmp_path):
 
 def test_monitoring_tells_new_alarms_from_old(findings):
     later = replace(findings, previous=findings.baseline_until)
-    assert words.headline(later).startswith("1 alarm is new since the run that ended on 2021-04-05.")
+    assert words.headline(later).startswith("1 alarm is new since the run that ended on 2022-12-20.")
     assert words.leading(later)[0].startswith("New. ")
     for old in (later.alarms.assign(new=False), later.alarms.assign(acknowledged=True)):
         assert words.headline(replace(later, alarms=old)).startswith("No alarm is new")

@@ -113,7 +113,7 @@ def headline(findings: Findings) -> str:
         lead = f"{counted(new, 'alarm')} {'is' if new == 1 else 'are'}" if new else "No alarm is"
         sentences.append(f"{lead} new since the run that ended on {date(findings, findings.previous)}.")
     if len(alarms):
-        sentences.append(_raised(alarms, when + ", in all" * len(sentences), points))
+        sentences.append(_raised(alarms, "in all " * len(sentences) + when, points))
     elif changed := states.get("changed"):
         sentences.append(f"{_share(changed, points)} began to drift in the baseline.")
     if count := findings.counts.get("latest_far_off"):
