@@ -158,6 +158,11 @@ def test_bad_events_are_refused(events, message):
         jn.analyze(Y, X, baseline_until=UNTIL, events=events)
 
 
+def test_a_diary_without_entries_has_no_events(tmp_path):
+    (tmp_path / "diary.csv").write_text("point,date,until,event\n")
+    assert jn.io.read_events(tmp_path / "diary.csv").empty
+
+
 def test_rows_without_dates_have_events_at_row_numbers():
     events = pd.DataFrame({"point": [1], "date": [110], "event": ["offset"]})
     result = jn.analyze(

@@ -13,7 +13,7 @@ from jaxnorm.io import options
 from jaxnorm.io.cells import decimal_mark
 from jaxnorm.io.gnss import open_gnss
 from jaxnorm.io.header import Header, Row, column_names, find_header
-from jaxnorm.io.names import quoted
+from jaxnorm.io.names import NoRows, quoted
 from jaxnorm.io.plain import find_plain, holds_values, spaced_names, tabbed
 from jaxnorm.io.table import Table
 from jaxnorm.io.text import Record, TextBlock, records_in, to_utf8
@@ -46,7 +46,7 @@ def open_text(content: Path | bytes, source: str, format: str = "CSV") -> Table:
         names = column_names(rows, header)
         options.check_size(source, len(names), options.MAX_COLUMNS, "columns", "Put the points in rows.")
         if header.data >= len(rows):
-            raise InputError(f"{source}: there are no rows of data below the header.")
+            raise NoRows(source)
         first_line = records[header.data][0]
         edges = _edges(file, sum(map(len, lines[:first_line])))
         file.seek(edges[-1] - 1)

@@ -17,7 +17,7 @@ from jaxnorm.io.files import NETCDF, PathLike, existing_file, is_zip, open_table
 from jaxnorm.io.grid import Grid, open_grid
 from jaxnorm.io.hdf5 import open_hdf5
 from jaxnorm.io.layout import Origin
-from jaxnorm.io.names import as_names, printable
+from jaxnorm.io.names import NoRows, as_names, printable
 from jaxnorm.io.netcdf import is_zarr, open_cube
 from jaxnorm.io.options import Options, parse_box, parse_interval, parse_pass_time, parse_start, parse_zone
 from jaxnorm.io.products import recognize
@@ -89,7 +89,7 @@ def _as_grid(file: Path, sheet: str | int | None) -> Grid | None:
 
 def _from_table(table: Table, given: Options) -> Source:
     if not len(table.sample):
-        raise InputError(f"{table.source}: there are no rows of data below the header.")
+        raise NoRows(table.source)
     labels, product = date_columns(table), recognize(table)
     clock = find_clock(table) if 2 * len(labels) < len(table.names) else None
     # A column of dates may be an attribute, such as the reference date, which is the same in every row.

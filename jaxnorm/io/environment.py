@@ -15,7 +15,7 @@ from jaxnorm.io.clock import elapsed_clock, find_clock
 from jaxnorm.io.dates import has_time_of_day, merge_repeats
 from jaxnorm.io.files import PathLike, existing_file, open_table
 from jaxnorm.io.long import VALUE, Long, id_column
-from jaxnorm.io.names import Unclear, as_names, find_columns, first_named, key, listed, quoted
+from jaxnorm.io.names import NoRows, Unclear, as_names, find_columns, first_named, key, listed, quoted
 from jaxnorm.io.options import Options, parse_interval, parse_start, parse_zone
 from jaxnorm.io.products import recognize
 from jaxnorm.io.quantities import LEVEL, OTHER, TEMPERATURE, kind_of, may_be_temperature, scale_of
@@ -74,7 +74,7 @@ def read_environment(
     file = existing_file(path)
     table = open_table(file, sheet)
     if not len(table.sample):
-        raise InputError(f"{table.source}: there are no rows of data below the header.")
+        raise NoRows(table.source)
     readings = Readings.of(table, recognize(table), find_clock(table) or elapsed_clock(table), given)
     wanted = None if drivers is None else as_names(drivers)
     readings = _by_time(readings, wanted or ())

@@ -11,7 +11,7 @@ from jaxnorm.errors import InputError
 from jaxnorm.io.cells import Rows
 from jaxnorm.io.dates import parse_dates, to_utc
 from jaxnorm.io.files import PathLike, existing_file, open_table
-from jaxnorm.io.names import first_named, listed, quoted
+from jaxnorm.io.names import NoRows, first_named, listed, quoted
 from jaxnorm.io.options import parse_zone
 from jaxnorm.io.table import FrameBlock
 
@@ -35,7 +35,12 @@ def read_events(
         Those columns, with times in UTC where a zone is known. A date in `until` includes all of its day,
         and an empty one is the same as `date`.
     """
-    rows = _rows_of(events) if isinstance(events, pd.DataFrame) else open_table(existing_file(events)).read()
+    try:
+        rows = (
+            _rows_of(events) if isinstance(events, pd.DataFrame) else open_table(existing_file(events)).read()
+        )
+    except NoRows:  # a diary in which nothing has happened yet
+        rows = _rows_of(pd.DataFrame(columns=COLUMNS))
     at = {name: first_named(rows.names, (name,)) for name in COLUMNS}
     if at["date"] is None or at["event"] is None:
         raise InputError(

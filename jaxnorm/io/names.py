@@ -19,6 +19,13 @@ SUMMARY_NAME = (
 _UNIT = re.compile(r"(.*?)\s*[(\[]\s*([^()\[\]]*?)\s*[)\]]")
 
 
+class NoRows(InputError):
+    """The refusal of a table that has only a header."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(f"{source}: there are no rows of data below the header.")
+
+
 class Unclear(InputError):
     """A refusal that some choice of columns would settle. `choice` maps an option to a likely choice."""
 
