@@ -128,12 +128,19 @@ def _with_geometry(
     return extended, (x, y)
 
 
-def write_layer(frames: Iterable[pl.DataFrame], target: Path, layout: Layout) -> None:
-    """Write the frames as one GeoPackage layer, of points if they hold the layout's coordinates."""
+def write_layer(
+    frames: Iterable[pl.DataFrame], target: Path, layout: Layout, outlines: np.ndarray | None = None
+) -> None:
+    """Write the frames as one GeoPackage layer, of points if they hold the layout's coordinates.
+
+    A single frame may have shapely's lines or polygons as its `outlines` instead.
+    """
     raw = require("pyogrio.raw", "Writing a GeoPackage")
     for i, frame in enumerate(frames):
-        shapes = None
-        if layout.x in frame.columns and layout.y in frame.columns:
+        shapes, kind = None, "Point"
+        if outlines is not None:
+            shapes, kind = _well_known(outlines)
+        elif layout.x in frame.columns and layout.y in frame.columns:
             points = np.ones(frame.height, _POINT)
             for axis, name in (("x", layout.x), ("y", layout.y)):
                 points[axis] = frame[str(name)].cast(pl.Float64, strict=False).to_numpy()
@@ -157,7 +164,17 @@ def write_layer(frames: Iterable[pl.DataFrame], target: Path, layout: Layout) ->
             field_mask=[c.is_null().to_numpy() if w else None for c, w in zip(columns, whole, strict=True)],
             layer=target.stem,
             driver="GPKG",
-            geometry_type=None if shapes is None else "Point",
+            geometry_type=None if shapes is None else kind,
             crs=None if shapes is None else layout.crs or 'LOCAL_CS["Undefined Cartesian SRS"]',
+            promote_to_multi=kind.startswith("Multi"),
             append=i > 0,
         )
+
+
+def _well_known(outlines: np.ndarray) -> tuple[np.ndarray, str]:
+    """Return shapes in well-known binary, and the type of a layer that can hold them all."""
+    import shapely
+
+    dimensions = set(shapely.get_dimensions(outlines).tolist()) - {-1}
+    kind = "Unknown" if len(dimensions) > 1 else "MultiLineString" if 1 in dimensions else "MultiPolygon"
+    return shapely.to_wkb(outlines), kind

@@ -81,6 +81,31 @@ def write_series_piece(
 
 def write_table_piece(path: PathLike, format: str, layout: Layout, table: pd.DataFrame) -> None:
     """Write rows of a table as a piece for `join_pieces`. A named index becomes the first column."""
+    _write_rows(_table(format, layout, table), path, format)
+
+
+def write_table(path: PathLike, format: str, layout: Layout, table: pd.DataFrame) -> None:
+    """Write a whole table. In a GeoPackage, a column `geometry` of shapely's objects gives the features."""
+    frame = _table(format, layout, table.drop(columns="geometry", errors="ignore"))
+    if format == "gpkg":
+        gis.write_layer(
+            [frame], Path(path), layout, table["geometry"].to_numpy() if "geometry" in table else None
+        )
+    else:
+        _write_rows(frame, path, format)
+
+
+def add_columns(piece: PathLike, format: str, columns: pd.DataFrame) -> None:
+    """Add columns, which were not known when it was written, at the end of a piece of a table."""
+    if columns.columns.empty:
+        return
+    stored = Path(piece).read_bytes()
+    # Cells of a CSV file stay the text that they are.
+    frame = pl.read_csv(stored, infer_schema=False) if format == "csv" else pl.read_parquet(stored)
+    _write_rows(frame.hstack(_table(format, Layout(), columns.rename_axis(None))), piece, format)
+
+
+def _table(format: str, layout: Layout, table: pd.DataFrame) -> pl.DataFrame:
     columns = [(str(name), _series(cells)) for name, cells in table.items()]
     if table.index.name is not None and table.index.name not in table.columns:
         columns.insert(0, (str(table.index.name), _series(table.index)))
@@ -89,7 +114,7 @@ def write_table_piece(path: PathLike, format: str, layout: Layout, table: pd.Dat
         columns = [
             (name, _iso(cells, timed) if cells.dtype == pl.Datetime else cells) for name, cells in columns
         ]
-    _write_rows(_frame(columns, format), path, format)
+    return _frame(columns, format)
 
 
 def _iso(times: pl.Series, timed: bool) -> pl.Series:

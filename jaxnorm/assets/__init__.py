@@ -1,0 +1,1 @@
+"""Structures, places and viewing directions: which points belong together, and what they say together."""

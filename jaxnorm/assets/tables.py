@@ -1,0 +1,53 @@
+"""What an analysis says of structures and places."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from jaxnorm.settings import FAR
+
+
+@dataclass(frozen=True, eq=False)
+class Assets:
+    """The tables of structures and places. Each that could not be made is None.
+
+    Attributes:
+        structures: A row for each, most urgent first.
+        segments: The parts of the structures that are lines.
+        movements: The tests of each structure: as a whole, against its surroundings, and within itself.
+        series: The (epochs, movements) series of those, without thermal movement and slips.
+        places: Groups of neighbours that move, most urgent first.
+        membership: For every point in turn, those of `structure`, `place` and `coherence_lost` that apply.
+        alarmed: The coordinates, state and membership of the points that have an alarm, by name.
+        starts: The number of each part's first point, and then the number of points.
+        crs: The reference system of the tables' `geometry`, which is the points'.
+        cycle: Half the radar's wavelength in the series' unit, where it is known.
+        line_of_sight: Whether the values are known to be along a radar's line of sight.
+    """
+
+    structures: pd.DataFrame | None
+    segments: pd.DataFrame | None
+    movements: pd.DataFrame | None
+    series: np.ndarray | None
+    places: pd.DataFrame | None
+    membership: pd.DataFrame
+    alarmed: pd.DataFrame
+    starts: np.ndarray
+    crs: str | None
+    cycle: float | None
+    line_of_sight: bool
+
+    def of_part(self, number: int) -> pd.DataFrame:
+        """Return the membership of one part's points."""
+        return self.membership.iloc[self.starts[number] : self.starts[number + 1]]
+
+    def located(self, alarms: pd.DataFrame) -> pd.DataFrame:
+        """Return alarms with their points' coordinates, state and membership."""
+        rows = self.alarmed.reindex(pd.Index(alarms["point"], dtype=object, tupleize_cols=False))
+        return alarms.join(rows.set_axis(alarms.index), rsuffix="_")
+
+
+def is_fast(structures: pd.DataFrame) -> pd.Series:
+    """Mark the structures that clearly move steadily against their surroundings."""
+    return structures["velocity_relative"].abs() > FAR * structures["velocity_relative_se"]
