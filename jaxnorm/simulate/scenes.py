@@ -1,4 +1,4 @@
-"""Simulated structures with known truth, for examples, tests and planning."""
+"""One simulated structure, with its weather, its damage and its faults."""
 
 from dataclasses import dataclass, replace
 from typing import Any
