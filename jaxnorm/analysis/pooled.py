@@ -1,0 +1,180 @@
+"""Give the mean series of groups of points the points' own test, under limits from their own backtest."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from jaxnorm.analysis.baseline import Baseline
+from jaxnorm.analysis.missing import MissingVariance
+from jaxnorm.analysis.states import Coverage
+from jaxnorm.analysis.surroundings import Surroundings
+from jaxnorm.assets.groups import Pooled
+from jaxnorm.core.blocks import in_parallel, take_points
+from jaxnorm.core.status import Status
+from jaxnorm.detection.detector import BayesFactorDetector, Detection, Period
+from jaxnorm.detection.events import events
+from jaxnorm.detection.limits import Limits, hazard
+from jaxnorm.detection.search import Readings
+from jaxnorm.noise.bank import Bank
+from jaxnorm.noise.changes import Changes, Shape
+from jaxnorm.normalizers.auto.estimates import Contrasts
+from jaxnorm.normalizers.estimates import with_interval
+from jaxnorm.settings import BACKTEST_SHARE, FEWEST_READINGS, GROSS, REFERENCE_RATE
+
+SAMPLE = 256
+BLOCK_VALUES = 2**20
+# What is said of a series that could not be tested at all.
+UNTESTED = {
+    "state": "not_checked",
+    "not_checked_for": "no_points",
+    "kind": "",
+    "size": np.nan,
+    "z_score": np.nan,
+    "onset": -1,
+    "detected": -1,
+    "checked_until": -1,
+    "p_value": 1.0,
+    "years": 0.0,
+    "detectable_step": np.nan,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class PooledTest:
+    """Tests series of one sort, such as structures against their surroundings."""
+
+    baseline: Baseline
+    around: Surroundings
+    bank: Bank
+    limits: Limits
+
+    @classmethod
+    def learn(cls, baseline: Baseline, around: Surroundings, series: np.ndarray) -> Self:
+        """Learn the noise and the limits from a sample of (epochs, series) values, as for points."""
+        test = cls(
+            baseline, around, Bank.of(around.fitted_design.time), baseline.limits._replace(reversion=0.0)
+        )
+        values, status = around.usable(series[:, :: max(1, series.shape[1] // SAMPLE)])
+        values[around.timeline.fitted :] = np.nan
+        values = values[:, (status == Status.OK) & (np.isfinite(values).sum(0) >= FEWEST_READINGS)]
+        if not values.size:
+            return test
+        values = np.ascontiguousarray(values)
+        readings, rows = test.readings(values), around.rows
+        gross = BayesFactorDetector(Limits(margin=1.0), REFERENCE_RATE, stricter=GROSS)
+        fit = gross.in_hindsight(readings, around.period(values))[0]
+        bank = test.bank.pooled(
+            fit.posterior.likelihood, fit.posterior.own_variance, np.isfinite(values).sum(0)
+        )
+        cut = rows[round(len(rows) * (1 - BACKTEST_SHARE))]
+        limits = Limits.learn(replace(readings, bank=bank), fit, cut, healthy=not around.timeline.searched)
+        return replace(test, bank=bank, limits=limits)
+
+    def readings(self, values: np.ndarray) -> Readings:
+        """Return series with the model that explains them."""
+        regressors = self.baseline.response.regressors(self.around.design)
+        return Readings(self.bank, regressors, values, np.zeros(values.shape[1], int))
+
+    def __call__(self, series: np.ndarray, rate: float, tests: float = 1) -> pd.DataFrame:
+        """Return a row for each series, with its state and its best supported change.
+
+        `tests` series share the false-alarm rate, and the p-values allow for that. Times are epochs' numbers.
+        """
+        detector = BayesFactorDetector(self.limits, rate, tests=tests)  # type: ignore[arg-type]
+        missing = MissingVariance.of(self.baseline, self.around)
+
+        def judge(values: np.ndarray, which: np.ndarray) -> pd.DataFrame:
+            period = self.around.period(values)
+            return self._rows(values, period, detector(self.readings(values), period, missing), rate, tests)
+
+        table = self.by_block(judge, series).reindex(range(series.shape[1]), columns=list(UNTESTED))
+        return (
+            table.astype(object)
+            .fillna(UNTESTED)
+            .astype({name: type(cell) for name, cell in UNTESTED.items()})
+        )
+
+    def only_around(self, table: pd.DataFrame, own: np.ndarray, rings: np.ndarray, rate: float) -> np.ndarray:
+        """Mark the changes in a table of `own - rings` that the surroundings show, and the group does not."""
+        changed, marks = np.flatnonzero(table["state"] == "changed"), np.zeros(len(table), bool)
+        both = self(np.hstack([rings[:, changed], own[:, changed]]), rate)
+        theirs, mine = both["size"].fillna(0).to_numpy().reshape(2, -1) / table["size"].to_numpy()[changed]
+        marks[changed] = (theirs < -0.5) & (mine <= 0)
+        return marks
+
+    def estimates(self, pooled: Pooled) -> pd.DataFrame:
+        """Return the thermal coefficient, the mean velocity and the acceleration over the whole record."""
+        around, time = self.around, self.around.time
+        slopes = Contrasts.of(self.baseline.response, around.fitted_design).slopes.sum(0)
+
+        def estimate(values: np.ndarray, which: np.ndarray) -> pd.DataFrame:
+            readings, bend = self.readings(values), np.array([[Shape.ACCELERATION]])
+            fit = readings.fit(Changes(bend, 0 * bend).repeated(len(which))).posterior
+            size, contrasts = len(readings.regressors.precision), np.zeros((3, *fit.mean.shape))
+            if around.timeline.thermal:
+                contrasts[0, 2 : 2 + len(slopes)] = slopes[:, None] / around.units.scale[0]
+            # The velocity of a parabola halfway through its readings is its mean velocity.
+            contrasts[1, [1, size + 1]], contrasts[2, size + 2] = 1, 1
+            contrasts[1, size + 2] = time @ np.isfinite(values) / np.isfinite(values).sum(0)
+            means = (contrasts * fit.mean).sum(1) + np.pad(pooled.estimates[:, which], ((0, 1), (0, 0)))
+            errors = np.sqrt(np.einsum("aip,ijp,ajp->ap", contrasts, fit.covariance, contrasts).clip(0))
+            errors[np.isnan(means)] = np.nan
+            return _with_intervals(means, errors, fit.degrees_of_freedom)
+
+        columns = _with_intervals(*np.ones((2, 3, 1)), np.ones(1)).columns
+        return self.by_block(estimate, pooled.series).reindex(range(pooled.series.shape[1]), columns=columns)
+
+    def by_block(self, function: Any, series: np.ndarray) -> pd.DataFrame:
+        """Join the rows that `function(values, numbers)` gives for blocks of the series that can be fitted."""
+
+        def run(first: int) -> pd.DataFrame:
+            values, status = self.around.usable(series[:, first : first + step])
+            able = np.flatnonzero(status == Status.OK)
+            return (
+                function(take_points(values, able), first + able).set_axis(first + able)
+                if len(able)
+                else None
+            )
+
+        step = max(64, BLOCK_VALUES // len(series))
+        tables = [table for table in in_parallel(run, range(0, series.shape[1], step)) if table is not None]
+        return pd.concat(tables) if tables else pd.DataFrame()
+
+    def _rows(
+        self, values: np.ndarray, period: Period, detection: Detection, rate: float, tests: float
+    ) -> pd.DataFrame:
+        time, count = self.around.time, values.shape[1]
+        coverage = Coverage.of(time, values, values, self.around.blind, np.zeros(count, int), period.tested)
+        own = [event for event in events(detection.found, period, time) if event.counts]
+        best = {event.point: event for event in sorted(own, key=lambda event: -event.p_value)}
+        # Without an alarm, the evidence is how near the chart came to its limit.
+        watched = np.isfinite(detection.chart).sum(0).clip(1) * tests
+        limit = self.limits.at(hazard(rate) * coverage.years.clip(1e-9) / watched)
+        table = pd.DataFrame(
+            {
+                "state": np.asarray(
+                    coverage.states(np.isin(range(count), list(best)), detection.unconfirmed)
+                ),
+                "not_checked_for": np.asarray(coverage.cause),
+                "checked_until": coverage.until,
+                "years": coverage.years,
+                "detectable_step": detection.detectable_step,
+                "p_value": self.limits.p_values(limit * np.nan_to_num(detection.chart).max(0), watched),
+            }
+        )
+        found = pd.DataFrame(
+            [(e.kind, e.size, e.size / e.error, e.onset, e.detected, e.p_value) for e in best.values()],
+            list(best),
+            ["kind", "size", "z_score", "onset", "detected", "p_value"],
+        )
+        table.loc[list(best), "p_value"] = found.pop("p_value").to_numpy(float)
+        table.loc[table["years"] == 0, "p_value"] = table["p_value"].where(table["state"] == "changed", 1.0)
+        return table.join(found)
+
+
+def _with_intervals(means: np.ndarray, errors: np.ndarray, freedom: np.ndarray) -> pd.DataFrame:
+    names = "thermal_coefficient", "velocity", "acceleration"
+    parts = [with_interval(*own, freedom) for own in zip(names, means, errors, strict=True)]
+    return pd.DataFrame({name: cells for part in parts for name, cells in part.items()})

@@ -1,0 +1,131 @@
+"""One viewing direction's cells or structures, ready to be combined with another's."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyproj
+
+from jaxnorm.analysis.engine import Engine
+from jaxnorm.analysis.inventory import Inventory, Scope
+from jaxnorm.analysis.judge import Judge
+from jaxnorm.analysis.members import SIGHT, Members, PartDigest
+from jaxnorm.analysis.model import Model, Partition
+from jaxnorm.analysis.movements import judge_movements
+from jaxnorm.analysis.register import Register
+from jaxnorm.analysis.structures import judge_structures
+from jaxnorm.assets.decks import Decks
+from jaxnorm.assets.directions import line_of_sight
+from jaxnorm.assets.geometry import transformed
+from jaxnorm.assets.groups import Groups
+from jaxnorm.detection.limits import hazard
+from jaxnorm.errors import InputError
+from jaxnorm.io import Layout
+
+# The grid of the European Ground Motion Service's own ortho product.
+EGMS_GRID = "EPSG:3035"
+
+
+class Track(NamedTuple):
+    """What one track says of each cell or structure."""
+
+    table: pd.DataFrame  # as for structures, with the line of sight; times are dates
+    series: pd.DataFrame  # epochs x the table's rows
+    shapes: pd.Series | None  # of structures, in metres east and north
+
+
+@dataclass(frozen=True, eq=False)
+class _Digester:
+    scope: Scope
+    layout: Layout
+    judge: Judge
+
+    def __call__(self, partition: Partition) -> PartDigest | None:
+        points = partition.load()
+        examined = self.judge.examine(points.values)
+        return self.scope.digest(self.layout, self.judge, points, examined, self.judge(points, examined))
+
+
+def grid_for(model: Model) -> str | None:
+    """Choose the reference system of the cells: the product's own if it is in metres, or else UTM."""
+    layout = model.layout
+    if layout.x is None:
+        raise InputError(
+            f"{layout.source} has no coordinates, so it has no cells. Analyze both with structures."
+        )
+    if layout.format.startswith("EGMS"):
+        return EGMS_GRID
+    crs = _crs(model)
+    if crs is None or pyproj.CRS(crs).axis_info[0].unit_name == "metre":
+        return crs
+    coordinates = model.partitions[0].load().attributes[[layout.x, layout.y]].to_numpy(float)
+    longitude, latitude = np.nanmedian(transformed(coordinates, crs, "EPSG:4326"), axis=0)
+    return f"EPSG:{(32601 if latitude >= 0 else 32701) + int((longitude + 180) // 6) % 60}"
+
+
+def of_cells(model: Model, cell: float, grid: str | None, angles: Any, engine: Engine) -> Track:
+    """Judge the squares of a grid as if they were structures. They are named by their centres."""
+    if model.layout.x is None or (grid is None) != (_crs(model) is None):
+        raise InputError(
+            "Cells need coordinates in both results, with a reference system in both or in neither."
+        )
+    with _gathered(model, engine) as (_, members):
+        coordinates = members.table[["x", "y"]].to_numpy()
+        coordinates = coordinates if grid is None else transformed(coordinates, str(_crs(model)), grid)
+        located = np.flatnonzero(np.isfinite(coordinates).all(1))
+        squares, numbers = np.unique(coordinates[located] // cell, axis=0, return_inverse=True)
+        groups = Groups(numbers.ravel(), located, len(squares))
+        names = pd.MultiIndex.from_arrays(((squares + 0.5) * cell).T, names=["easting", "northing"])
+        decks = Decks.of(Groups(located[:0], located[:0], 0), np.zeros(0), np.zeros(0), [], cell)
+        return _track(model, members, groups, decks, names, angles)
+
+
+def of_structures(model: Model, angles: Any, engine: Engine) -> Track:
+    """Judge the model's own structures."""
+    with _gathered(model, engine) as (inventory, members):
+        siting = inventory.siting(members)
+        track = _track(model, members, siting.groups, siting.decks, siting.names.rename("structure"), angles)
+        located = inventory.located(track.table, siting.shapes, members)
+        return track._replace(table=located, shapes=pd.Series(siting.shapes, located.index))
+
+
+def _crs(model: Model) -> str | None:
+    return model.layout.crs if model.scope.register is None else model.scope.register.crs
+
+
+@contextmanager
+def _gathered(model: Model, engine: Engine) -> Iterator[tuple[Inventory, Members]]:
+    judge = replace(model.judge(), method=None)
+    with closing(Inventory(model.scope, model.layout, judge, model.false_alarm_rate)) as inventory:
+        for digest in engine.map(_Digester(model.scope, model.layout, judge), model.partitions, "Pooling"):
+            inventory.add(digest)
+        yield inventory, inventory.members()
+
+
+def _track(
+    model: Model, members: Members, groups: Groups, decks: Decks, names: pd.Index, angles: Any
+) -> Track:
+    layout, epochs = model.layout, model.timeline.epochs
+    if angles is None and SIGHT[0] in members.table:
+        sights = members.table[SIGHT].to_numpy(float)
+        known = groups.where(np.isfinite(sights).all(1)[groups.point])
+        sight = np.column_stack([known.means(axis) for axis in sights.T])
+    elif None in (angles := angles or (layout.heading, layout.incidence)):
+        raise InputError(
+            f"{layout.source} does not state its line of sight. Give each track's heading and incidence in "
+            "degrees, as in --heading 351,191 --incidence 39,37."
+        )
+    else:
+        sight = np.tile(line_of_sight(*angles), (groups.size, 1))
+    found = judge_movements(members, groups, decks)
+    table = judge_structures(members, groups, found.table, model.scope.register or Register()).sort_index()
+    table[SIGHT] = sight
+    # Two tracks share one false-alarm rate, so a change that only one sees has to pass at half of it.
+    table["sure"] = table["p_value"] <= -np.expm1(
+        -hazard(members.rate) * found.table["years"][: groups.size] / 2
+    )
+    series = pd.DataFrame(found.series[:, : groups.size], epochs, names)
+    return Track(members.dated(table).set_axis(names), series, None)
