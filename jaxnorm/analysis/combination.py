@@ -108,9 +108,7 @@ def combine(
     with engine_for(scheduler, False) as engine:
         if cell is None and all(model.scope.register for model in models):
             both = [tracks.of_structures(*own, engine) for own in zip(models, angles, strict=True)]
-            return _combined(
-                both, epochs, replace(layout, point_label="structure", crs=models[0].scope.register.crs)
-            )
+            return _combined(both, epochs, replace(layout, point_label="structure"))
         cell, grid = cell or CELL, tracks.grid_for(models[0])
         both = [
             tracks.of_cells(model, cell, grid, own, engine) for model, own in zip(models, angles, strict=True)

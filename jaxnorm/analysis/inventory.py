@@ -51,6 +51,10 @@ class Scope:
         known = wavelength is not None and layout.unit in PER_METRE
         return cls(register, wavelength / 2 * PER_METRE[layout.unit] if known else None)  # type: ignore[operator, index]
 
+    def placed(self, layout: io.Layout) -> io.Layout:
+        """Give points that state no reference system the one that was given with the structures."""
+        return layout if self.register is None else replace(layout, crs=self.register.crs)
+
     def to_mapping(self) -> dict[str, Any]:
         """Return plain values for a model file."""
         return {"structures": self.register and self.register.to_mapping(), "cycle": self.cycle}
@@ -103,8 +107,7 @@ class Inventory:
         timeline, estimates = self.judge.around.timeline, table[["thermal", "velocity"]].to_numpy(float).T
         first = 0 if timeline.searched else timeline.fitted
         pool = Pool(self._file, table["key"].to_numpy(), table["variance"].to_numpy(), estimates, first)
-        crs = self.layout.crs if self.scope.register is None else self.scope.register.crs
-        plane = Plane.about(*table.reindex(columns=["x", "y"]).to_numpy(float).T, crs)
+        plane = Plane.about(*table.reindex(columns=["x", "y"]).to_numpy(float).T, self.layout.crs)
         return Members(self.judge, table, pd.concat(alarms, ignore_index=True), pool, plane, self.rate)
 
     def assets(self) -> Assets | None:
@@ -157,8 +160,7 @@ class Inventory:
         alarmed = table.loc[alarms["number"]].filter(["x", "y", "state"]).join(membership)
         alarmed = alarmed.rename(columns={"x": self.layout.x, "y": self.layout.y})
         alarmed.index = pd.Index(alarms["point"], dtype=object, tupleize_cols=False)
-        layout = self.layout if register is None else replace(self.layout, crs=register.crs)
-        radar = self.scope.cycle is not None or "los_up" in table or layout.incidence is not None
+        radar = self.scope.cycle is not None or "los_up" in table or self.layout.incidence is not None
         starts = np.array(self._starts)
         return Assets(
             structures,
@@ -169,7 +171,6 @@ class Inventory:
             membership,
             alarmed,
             starts,
-            layout.crs,
             self.scope.cycle,
             radar,
         )

@@ -2,13 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from jaxnorm import io
 from jaxnorm.errors import InputError
 from jaxnorm.io.writers import add_columns, write_table
 from jaxnorm.report.content import Findings
@@ -86,10 +84,9 @@ def write_assets(findings: Findings, folder: Path, format: str, pieces: Sequence
     assets = findings.assets
     if assets is None:
         return findings.alarms
-    layout: io.Layout = replace(findings.layout, crs=assets.crs)
     for number, piece in enumerate(pieces):
         add_columns(piece, format, assets.of_part(number))
     for name in LAYERS:
         if (table := getattr(assets, name)) is not None and (len(table) or name == "places"):
-            write_table(folder / f"{name}.{format}", format, layout, table)
+            write_table(folder / f"{name}.{format}", format, findings.layout, table)
     return assets.located(findings.alarms)

@@ -10,7 +10,7 @@ from jaxnorm.analysis.members import Members
 from jaxnorm.analysis.pooled import PooledTest
 from jaxnorm.assets.decks import Decks
 from jaxnorm.assets.groups import Groups, Pooled
-from jaxnorm.assets.settings import PARTS_SHARE, THERMAL_SHARE, WHOLE_SHARE
+from jaxnorm.assets.settings import PARTS_SHARE, POINTS_SHARE, THERMAL_SHARE
 from jaxnorm.detection.limits import hazard
 from jaxnorm.settings import GROSS
 
@@ -39,15 +39,21 @@ def judge_movements(members: Members, groups: Groups, decks: Decks) -> Movements
 
     lines = max(decks.movements["structure"].nunique(), 1)
     thermal_share = THERMAL_SHARE / 2
-    test, relative = judged(own.less(around), WHOLE_SHARE)
+    share = (
+        1
+        - POINTS_SHARE
+        - THERMAL_SHARE * judge.around.timeline.thermal
+        - PARTS_SHARE * bool(len(decks.movements))
+    )
+    test, relative = judged(own.less(around), share)
     ghost = test.only_around(relative, own.series, around.series, rate)
     relative = with_thermal(test, own.less(around), relative, thermal_share)
     relative.loc[ghost, ["state", "kind"]] = "unconfirmed", "surroundings"
 
-    test, absolute = judged(whole, WHOLE_SHARE)
+    test, absolute = judged(whole, share)
     absolute = with_thermal(test, whole, absolute, thermal_share)
     # Whole districts wander together. Where the surroundings can tell, only gross evidence of that is sure.
-    readings = len(judge.around.time) / WHOLE_SHARE
+    readings = len(judge.around.time) / share
     gross = absolute["p_value"] < readings * (hazard(rate) * absolute["years"] / readings) ** GROSS
     compared = absolute.index.isin(ringed[relative["not_checked_for"] == ""])
     absolute.loc[compared & ~gross & (absolute["state"] == "changed"), "state"] = "unconfirmed"

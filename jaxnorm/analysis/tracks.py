@@ -58,7 +58,7 @@ def grid_for(model: Model) -> str | None:
         )
     if layout.format.startswith("EGMS"):
         return EGMS_GRID
-    crs = _crs(model)
+    crs = model.layout.crs
     if crs is None or pyproj.CRS(crs).axis_info[0].unit_name == "metre":
         return crs
     coordinates = model.partitions[0].load().attributes[[layout.x, layout.y]].to_numpy(float)
@@ -68,13 +68,13 @@ def grid_for(model: Model) -> str | None:
 
 def of_cells(model: Model, cell: float, grid: str | None, angles: Any, engine: Engine) -> Track:
     """Judge the squares of a grid as if they were structures. They are named by their centres."""
-    if model.layout.x is None or (grid is None) != (_crs(model) is None):
+    if model.layout.x is None or (grid is None) != (model.layout.crs is None):
         raise InputError(
             "Cells need coordinates in both results, with a reference system in both or in neither."
         )
     with _gathered(model, engine) as (_, members):
         coordinates = members.table[["x", "y"]].to_numpy()
-        coordinates = coordinates if grid is None else transformed(coordinates, str(_crs(model)), grid)
+        coordinates = coordinates if grid is None else transformed(coordinates, str(model.layout.crs), grid)
         located = np.flatnonzero(np.isfinite(coordinates).all(1))
         squares, numbers = np.unique(coordinates[located] // cell, axis=0, return_inverse=True)
         groups = Groups(numbers.ravel(), located, len(squares))
@@ -90,10 +90,6 @@ def of_structures(model: Model, angles: Any, engine: Engine) -> Track:
         track = _track(model, members, siting.groups, siting.decks, siting.names.rename("structure"), angles)
         located = inventory.located(track.table, siting.shapes, members)
         return track._replace(table=located, shapes=pd.Series(siting.shapes, located.index))
-
-
-def _crs(model: Model) -> str | None:
-    return model.layout.crs if model.scope.register is None else model.scope.register.crs
 
 
 @contextmanager

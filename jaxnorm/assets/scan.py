@@ -14,6 +14,8 @@ from jaxnorm.core.blocks import in_parallel
 from jaxnorm.settings import CONFIRMING_READINGS, FAR, SPIKE
 
 BATCH = 4096
+# This only spares work: an alarm takes over four standard deviations, of which the quick look sees most.
+PROMISING = 3.5
 # Half of normal noise is within this many standard deviations.
 QUARTILE = 0.6745
 
@@ -74,7 +76,7 @@ class Windows(NamedTuple):
     def promising(self, usable: np.ndarray) -> np.ndarray:
         """Return the centres of the windows that stand out, and do so most among their nearest."""
         size = np.append(np.abs(self.contrast), 0)
-        centres = usable[size[usable] > SPIKE]
+        centres = usable[size[usable] > PROMISING]
         centres = centres[size[centres] >= size[self.points[centres, : WINDOW // 2]].max(1)]
         return centres[np.sort(np.unique(np.sort(self.points[centres]), axis=0, return_index=True)[1])]
 

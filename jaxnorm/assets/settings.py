@@ -19,9 +19,9 @@ QUORUM = 3
 # The mean of more points than this is no quieter, since they share their noise.
 MOST_MEMBERS = 256
 
-# How a structure's false alarms are shared out. Its movement as a whole is what most faults show in, its
-# parts come next, and the rest is split between its thermal response and its points' own alarms.
-WHOLE_SHARE, PARTS_SHARE, THERMAL_SHARE, POINTS_SHARE = 0.5, 0.25, 0.125, 0.125
+# The shares of a structure's false alarms for its parts, its thermal response and its points' own alarms.
+# Most faults show in its movement as a whole, which gets the other half, and any share that is not used.
+PARTS_SHARE, THERMAL_SHARE, POINTS_SHARE = 0.25, 0.125, 0.125
 
 # Radar.
 # A jump this near to a whole number of cycles is nearer to it than to half a cycle, which cannot be a slip.

@@ -21,7 +21,6 @@ class Assets:
         membership: For every point in turn, those of `structure`, `place` and `coherence_lost` that apply.
         alarmed: The coordinates, state and membership of the points that have an alarm, by name.
         starts: The number of each part's first point, and then the number of points.
-        crs: The reference system of the tables' `geometry`, which is the points'.
         cycle: Half the radar's wavelength in the series' unit, where it is known.
         line_of_sight: Whether the values are known to be along a radar's line of sight.
     """
@@ -34,7 +33,6 @@ class Assets:
     membership: pd.DataFrame
     alarmed: pd.DataFrame
     starts: np.ndarray
-    crs: str | None
     cycle: float | None
     line_of_sight: bool
 
@@ -45,7 +43,7 @@ class Assets:
     def located(self, alarms: pd.DataFrame) -> pd.DataFrame:
         """Return alarms with their points' coordinates, state and membership."""
         rows = self.alarmed.reindex(pd.Index(alarms["point"], dtype=object, tupleize_cols=False))
-        return alarms.join(rows.set_axis(alarms.index), rsuffix="_")
+        return pd.concat([alarms, rows.set_axis(alarms.index)], axis=1)
 
 
 def is_fast(structures: pd.DataFrame) -> pd.Series:
