@@ -81,9 +81,7 @@ def main() -> None:
         (f"{structures:,} structures", named),
     ):
         print(f"| {label} | {seconds:.0f} s | {processor:.0f} s | {memory:.2f} GB |")
-    print(
-        f"| Added; the target is 25%, and 2 GB | {named[0] / plain[0] - 1:.0%} | {named[1] / plain[1] - 1:.0%} | |"
-    )
+    print(f"| Added; the target is 25% | {named[0] / plain[0] - 1:.0%} | {named[1] / plain[1] - 1:.0%} | |")
 
 
 if __name__ == "__main__":

@@ -22,12 +22,19 @@ CYCLE = 27.7
 def pooled():
     files = []
 
-    def mean(series, variance, keys=None):
-        files.append(SeriesFile(series.shape[1], None))
+    def mean(series, variance, keys=None, late=0):
+        files.append(SeriesFile(None))
         for part in np.array_split(series, 3):
             files[-1].append(part)
         count = len(series)
-        pool = Pool(files[-1], np.arange(count) if keys is None else keys, variance, np.zeros((2, count)), 40)
+        pool = Pool(
+            files[-1],
+            np.arange(count) if keys is None else keys,
+            variance,
+            np.zeros((2, count)),
+            40,
+            np.arange(count) < late,
+        )
         return pool(Groups(np.zeros(count, int), np.arange(count)[::-1], 1)).series[:, 0]
 
     yield mean
@@ -46,6 +53,13 @@ def test_neither_a_wild_point_nor_its_copies_move_the_mean(pooled):
     series, keys = np.vstack([series, np.tile(series[0], (9, 1))]), np.append(np.arange(8), np.zeros(9))
     error = pooled(series, np.ones(17), keys) - series[1:8].mean(0)
     assert abs(error[40:].mean()) < 0.03 and error.std() < 0.1
+
+
+def test_points_that_began_late_count_only_where_there_are_no_others(pooled):
+    series = np.repeat([0.0, 0, 0, 0, 1, 1, 1], 50).reshape(7, 50)
+    assert (pooled(series, np.ones(7), late=4) == 1).all() and (
+        pooled(series[4:], np.ones(3), late=3) == 1
+    ).all()
 
 
 def test_an_epoch_that_most_points_miss_is_a_gap(pooled):

@@ -225,7 +225,8 @@ def test_the_command_writes_layers_and_combines_tracks(tmp_path, monkeypatch, ca
         "ab", SCENE.tracks, ("gpkg", "csv"), ("17:00", "05:00"), strict=True
     ):
         write_track(f"{name}.csv", track)
-        options = f"--environment weather.csv --baseline-until {SCENE.baseline_until:%F} --pass-time {time} --units mm"
+        options = f"--environment weather.csv --baseline-until {SCENE.baseline_until:%F} --units mm"
+        options += f" --pass-time {time}"
         options += f" --structures bridges.geojson --crs {SCENE.crs} --wavelength 0.0555 --format {format}"
         assert main(f"analyze {name}.csv --out {name} {options}".split()) == 0
     for layer, kind in {"structures": "MultiLineString", "places": "MultiPolygon", "alarms": "Point"}.items():
@@ -241,7 +242,8 @@ def test_the_command_writes_layers_and_combines_tracks(tmp_path, monkeypatch, ca
 
     assert main(["combine", "a", "b", "--out", "both"]) == 2
     assert "--heading" in capsys.readouterr().err
-    assert main("combine a b --out both --cell 200 --heading 351,191 --incidence 39,37".split()) == 0
+    angles = "--heading", "351,191", "--incidence", "39,37"
+    assert main(["combine", "a", "b", "--out", "both", "--cell", "200", *angles]) == 0
     cells = pd.read_csv("both/velocity.csv")
     assert (cells[["easting", "northing"]] % 200 == 100).all(axis=None) and cells["up"].abs().median() < 1
     assert len(jn.read_displacement("both/up.csv").columns) == len(cells)

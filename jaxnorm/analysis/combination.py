@@ -192,7 +192,9 @@ def _combined(both: list[Track], epochs: pd.DatetimeIndex, layout: io.Layout) ->
     value, error, margin = split(velocity), split.errors(errors), split.errors(margins - velocity)
     series = split(np.stack([_at(own.series.reindex(columns=names), epochs) for own in both]))
     table, frames = _findings(a, b), []
-    for name, axis, kept in zip(DIRECTIONS, (0, 0, 1), (~on_line, on_line, True), strict=True):
+    for name, axis, kept in zip(
+        DIRECTIONS, (0, 0, 1), (~on_line, on_line, np.ones_like(on_line)), strict=True
+    ):
         frames.append(pd.DataFrame(series[axis], epochs, names).loc[:, seen & split.sound & kept])
         columns = {"": value, "_se": error, "_low": value - margin, "_high": value + margin}
         if name != "along" or on_line.any():

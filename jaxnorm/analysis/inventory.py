@@ -1,6 +1,8 @@
 """From judged points to structures and places: a digest of each part, and one reduction of them all."""
 
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -88,102 +90,100 @@ class Inventory:
         self, scope: Scope, layout: io.Layout, judge: Judge, rate: float, scratch: Path | None = None
     ) -> None:
         self.scope, self.layout, self.judge, self.rate = scope, layout, judge, rate
-        self._parts: list[PartDigest] = []
-        self._starts, self._file = [0], SeriesFile(len(judge.around.time), scratch)
+        self._tables: list[pd.DataFrame] = []
+        self._alarms: list[pd.DataFrame] = []
+        self._labels: list[Any] = []
+        self._starts, self._series = [0], SeriesFile(scratch)
+        self._scores = SeriesFile(scratch)
 
     def add(self, digest: PartDigest | None) -> None:
         """Take the next part."""
-        if digest is not None:
-            if digest.series is not None:
-                self._file.append(digest.series)
-            alarms = digest.alarms.assign(number=digest.alarms["number"] + self._starts[-1])
-            self._parts.append(digest._replace(series=None, alarms=alarms))
-            self._starts.append(self._starts[-1] + len(digest.table))
+        if digest is None:
+            return
+        for file, rows in ((self._series, digest.series), (self._scores, digest.scores)):
+            if rows is not None:
+                file.append(rows)
+        self._tables.append(digest.table)
+        self._alarms.append(digest.alarms.assign(number=digest.alarms["number"] + self._starts[-1]))
+        self._labels.append(digest.labels)
+        self._starts.append(self._starts[-1] + len(digest.table))
 
+    @cached_property
     def members(self) -> Members:
-        """Join the parts."""
-        table = pd.concat([part.table for part in self._parts], ignore_index=True)
-        alarms = [part.alarms for part in self._parts if len(part.alarms)] or [self._parts[0].alarms]
-        timeline, estimates = self.judge.around.timeline, table[["thermal", "velocity"]].to_numpy(float).T
-        first = 0 if timeline.searched else timeline.fitted
-        pool = Pool(self._file, table["key"].to_numpy(), table["variance"].to_numpy(), estimates, first)
-        plane = Plane.about(*table.reindex(columns=["x", "y"]).to_numpy(float).T, self.layout.crs)
-        return Members(self.judge, table, pd.concat(alarms, ignore_index=True), pool, plane, self.rate)
+        """All the parts together."""
+        table, timeline = pd.concat(self._tables, ignore_index=True), self.judge.around.timeline
+        self._tables.clear()
+        alarms = pd.concat([own for own in self._alarms if len(own)] or self._alarms[:1], ignore_index=True)
+        keys, variance, late = (table[name].to_numpy() for name in ("key", "variance", "late"))
+        estimates = table[["thermal", "velocity"]].to_numpy(float).T
+        pool = Pool(
+            self._series, keys, variance, estimates, 0 if timeline.searched else timeline.fitted, late
+        )
+        x, y = table.reindex(columns=["x", "y"]).to_numpy(float).T
+        return Members(self.judge, table, alarms, pool, Plane.about(x, y, self.layout.crs), self.rate)
+
+    @cached_property
+    def siting(self) -> Siting:
+        """Which points each structure has."""
+        assert self.scope.register is not None
+        return Siting.of(self.scope.register, self.members, self._labels, self.layout.source)
 
     def assets(self) -> Assets | None:
         """Find the places and judge the structures, and then delete the series."""
-        try:
-            return self._assets(self.members()) if self._parts else None
-        finally:
-            self.close()
+        with closing(self):
+            if not self._labels:
+                return None
+            table, layout = self.members.table, self.layout
+            membership, tables = pd.DataFrame(index=table.index), {}
+            if self.scope.register is not None:
+                numbers = _first(self.siting.groups, len(table))
+                membership["structure"] = pd.Categorical.from_codes(numbers, self.siting.names)
+            if "x" in table and not layout.units:
+                tables["places"], membership["place"] = self._places()
+            if self.scope.register is not None:
+                tables |= self._structures(self.scope.register)
+        membership = membership.join(table.filter(["coherence_lost"]))
+        alarms = self.members.alarms.drop_duplicates("number")
+        alarmed = table.loc[alarms["number"]].filter(["x", "y", "state"]).join(membership)
+        alarmed = alarmed.rename(columns={"x": layout.x, "y": layout.y})
+        alarmed.index = pd.Index(alarms["point"], dtype=object, tupleize_cols=False)
+        radar = self.scope.cycle is not None or "los_up" in table or layout.incidence is not None
+        return Assets(membership, alarmed, np.array(self._starts), self.scope.cycle, radar, **tables)
 
     def close(self) -> None:
         """Delete the points' series."""
-        self._file.close()
+        self._series.close()
+        self._scores.close()
 
-    def siting(self, members: Members) -> Siting:
-        """Say which points each structure has."""
-        assert self.scope.register is not None
-        return Siting.of(
-            self.scope.register, members, [part.labels for part in self._parts], self.layout.source
-        )
+    def _places(self) -> tuple[pd.DataFrame, Any]:
+        """Return the places, and each point's."""
+        members, count = self.members, self._starts[-1]
+        places, groups = find_places(members, self._scores.whole())
+        numbers = _first(groups, count)
+        places = self.located(members.dated(places), outlines(groups, members.positions))
+        return places, pd.arrays.IntegerArray(numbers + 1, numbers < 0)
 
-    def _assets(self, members: Members) -> Assets:
-        table, register = members.table, self.scope.register
-        membership = pd.DataFrame(index=table.index)
-        structures = segments = movements = series = places = None
-        if register is not None:
-            siting = self.siting(members)
-            found = judge_movements(members, siting.groups, siting.decks)
-            structures = judge_structures(members, siting.groups, found.table, register).drop(
-                columns="p_value"
-            )
-            structures = self.located(members.dated(structures), siting.shapes[structures.index], members)
-            structures = structures.set_axis(siting.names[structures.index].rename("structure"))
-            segments = self.located(found.segments, siting.segment_shapes(), members)
-            movements = members.dated(found.table.drop(columns=["main", "years"]))
-            segments, movements = (_named(own, siting.names) for own in (segments, movements))
-            membership["structure"] = pd.Categorical.from_codes(
-                _first(siting.groups, len(table)), siting.names
-            )
-            series = found.series
-        if "x" in table and not self.layout.units:
-            scores = np.concatenate([part.scores for part in self._parts])
-            self._parts = [part._replace(scores=None) for part in self._parts]
-            places, groups = find_places(members, scores)
-            places = self.located(members.dated(places), outlines(groups, members.positions), members)
-            place = _first(groups, len(table))
-            membership["place"] = pd.arrays.IntegerArray(place + 1, place < 0)
-        if "coherence_lost" in table:
-            membership["coherence_lost"] = table["coherence_lost"]
-        alarms = members.alarms.drop_duplicates("number")
-        alarmed = table.loc[alarms["number"]].filter(["x", "y", "state"]).join(membership)
-        alarmed = alarmed.rename(columns={"x": self.layout.x, "y": self.layout.y})
-        alarmed.index = pd.Index(alarms["point"], dtype=object, tupleize_cols=False)
-        radar = self.scope.cycle is not None or "los_up" in table or self.layout.incidence is not None
-        starts = np.array(self._starts)
-        return Assets(
-            structures,
-            segments,
-            movements,
-            series,
-            places,
-            membership,
-            alarmed,
-            starts,
-            self.scope.cycle,
-            radar,
-        )
+    def _structures(self, register: Register) -> dict[str, Any]:
+        members, siting = self.members, self.siting
+        found = judge_movements(members, siting.groups, siting.decks)
+        table = judge_structures(members, siting.groups, found.table, register).drop(columns="p_value")
+        table = self.located(members.dated(table), siting.shapes[table.index])
+        return {
+            "structures": table.set_axis(siting.names[table.index].rename("structure")),
+            "segments": _named(self.located(found.segments, siting.segment_shapes()), siting.names),
+            "movements": _named(members.dated(found.table.drop(columns=["main", "years"])), siting.names),
+            "series": found.series,
+        }
 
-    def located(self, table: pd.DataFrame, shapes: np.ndarray, members: Members) -> pd.DataFrame:
+    def located(self, table: pd.DataFrame, shapes: np.ndarray) -> pd.DataFrame:
         """Add shapes in the points' own coordinates, with their centres."""
         if self.layout.x is None:
             return table
-        x, y = members.plane.coordinates(centres(shapes)).T
+        x, y = self.members.plane.coordinates(centres(shapes)).T
         located = {
             self.layout.x: x,
             str(self.layout.y): y,
-            "geometry": shapely.transform(shapes, members.plane.coordinates),
+            "geometry": shapely.transform(shapes, self.members.plane.coordinates),
         }
         return table.assign(**located)
 

@@ -80,7 +80,7 @@ class AssetTables(ABC):
 
 
 def write_assets(findings: Findings, folder: Path, format: str, pieces: Sequence[Path]) -> pd.DataFrame:
-    """Write their tables, and add membership to the pieces of the points table. Return the alarms to write."""
+    """Write their tables, and add membership to the points table's pieces. Return the alarms to write."""
     assets = findings.assets
     if assets is None:
         return findings.alarms

@@ -54,6 +54,7 @@ def digest(
         "steady_se": np.sqrt(fit.covariance[1, 1].clip(0)),
         "thermal": judged.table.get("thermal_coefficient", unknown).to_numpy(),
     }
+    table["late"] = examined.period.searched & (not around.timeline.searched)
     if cycle is not None:
         table["coherence_lost"] = ok & lost_coherence(series, cycle)
         series -= slips_in(examined.detection.found, around.time, cycle)
@@ -99,7 +100,8 @@ class Members:
     Attributes:
         judge: What judged them.
         table: A row for each: its `state`, the `variance` of its noise, its `thermal` coefficient, its mean
-            `velocity` and the `steady` one without changes, a `key`, and what is known of `x`, `y`, its
+            `velocity` and the `steady` one without changes, a `key`, whether it is `late`,
+            and what is known of `x`, `y`, its
             line of sight and `coherence_lost`.
         alarms: Theirs, with the point's `number`, a `p_value`, and whether the onset was `tested`.
         pool: Averages their series.

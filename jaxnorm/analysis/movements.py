@@ -11,6 +11,7 @@ from jaxnorm.analysis.pooled import PooledTest
 from jaxnorm.assets.decks import Decks
 from jaxnorm.assets.groups import Groups, Pooled
 from jaxnorm.assets.settings import PARTS_SHARE, POINTS_SHARE, THERMAL_SHARE
+from jaxnorm.core.blocks import take_points
 from jaxnorm.detection.limits import hazard
 from jaxnorm.settings import GROSS
 
@@ -25,58 +26,56 @@ class Movements(NamedTuple):
 
 def judge_movements(members: Members, groups: Groups, decks: Decks) -> Movements:
     """Pool and test the structures' points. The first rows of the table are the structures as a whole."""
-    pool, rate, judge = members.pool, members.rate, members.judge
-    whole, rings = pool(groups), members.neighbours.around(groups)
-    ringed = np.flatnonzero((rings.counts() > 0) & np.isfinite(whole.estimates[1]))
-    own, around = (Pooled(*(array[:, ringed] for array in pooled)) for pooled in (whole, pool(rings)))
-
-    def judged(pooled: Pooled, share: float) -> tuple[PooledTest, pd.DataFrame]:
-        test = PooledTest.learn(judge.baseline, judge.around, pooled.series)
-        return test, test(pooled.series, rate, 1 / share).join(test.estimates(pooled))
-
-    def with_thermal(test: PooledTest, pooled: Pooled, table: pd.DataFrame, share: float) -> pd.DataFrame:
-        return with_thermal_changes(test, pooled.series, table, rate, 1 / share)
-
-    lines = max(decks.movements["structure"].nunique(), 1)
-    thermal_share = THERMAL_SHARE / 2
+    around = members.judge.around
     share = (
-        1
-        - POINTS_SHARE
-        - THERMAL_SHARE * judge.around.timeline.thermal
-        - PARTS_SHARE * bool(len(decks.movements))
+        1 - POINTS_SHARE - THERMAL_SHARE * around.timeline.thermal - PARTS_SHARE * bool(len(decks.movements))
     )
-    test, relative = judged(own.less(around), share)
-    ghost = test.only_around(relative, own.series, around.series, rate)
-    relative = with_thermal(test, own.less(around), relative, thermal_share)
-    relative.loc[ghost, ["state", "kind"]] = "unconfirmed", "surroundings"
-
-    test, absolute = judged(whole, share)
-    absolute = with_thermal(test, whole, absolute, thermal_share)
+    whole = members.pool(groups)
+    relative, against = _against_surroundings(members, groups, whole, share)
+    absolute = _judged(members, whole, share, THERMAL_SHARE / 2)[1]
+    compared = absolute.index.isin(against["structure"][against["main"]])
     # Whole districts wander together. Where the surroundings can tell, only gross evidence of that is sure.
-    readings = len(judge.around.time) / share
-    gross = absolute["p_value"] < readings * (hazard(rate) * absolute["years"] / readings) ** GROSS
-    compared = absolute.index.isin(ringed[relative["not_checked_for"] == ""])
+    readings = len(around.time) / share
+    gross = absolute["p_value"] < readings * (hazard(members.rate) * absolute["years"] / readings) ** GROSS
     absolute.loc[compared & ~gross & (absolute["state"] == "changed"), "state"] = "unconfirmed"
+    absolute = absolute.assign(structure=absolute.index, measure="whole", main=~compared)
+    within, inner, segments = _within(members, decks)
 
-    parts = pool(decks.members)
-    within = Pooled(*((decks.contrasts @ array.T).T for array in parts))
-    each = max(len(decks.movements), 1) / lines
-    test, inner = judged(within, PARTS_SHARE / each)
-    inner = with_thermal(test, within, inner, thermal_share / each)
+    series = np.hstack([whole.series, relative.series, within.series])
+    velocity = np.concatenate([pooled.estimates[1] for pooled in (whole, relative, within)])
+    for row, time in zip(series, around.time - around.time[around.rows].mean(), strict=True):
+        row += time * velocity
+    table = pd.concat([table for table in (absolute, against, inner) if len(table)], ignore_index=True)
+    return Movements(table.reindex(columns=inner.columns), series, segments)
 
-    tables = [
-        absolute.assign(structure=absolute.index, measure="whole", main=~compared),
-        relative.assign(structure=ringed, measure="relative", main=compared[ringed]),
-        inner.join(decks.movements).assign(main=False),
-    ]
-    time = judge.around.time - judge.around.time[judge.around.rows].mean()
-    series = [
-        (p.series + np.outer(time, p.estimates[1])).astype(np.float32)
-        for p in (whole, own.less(around), within)
-    ]
-    # A segment's estimates are as uncertain as all the noise that it has, so they are fitted by themselves.
-    estimates = PooledTest.learn(judge.baseline, judge.around, parts.series[:, :0]).estimates(parts)
-    table = pd.concat([table for table in tables if len(table)], ignore_index=True)
-    return Movements(
-        table.reindex(columns=tables[2].columns), np.hstack(series), decks.segments.join(estimates)
-    )
+
+def _judged(
+    members: Members, pooled: Pooled, share: float, thermal_share: float
+) -> tuple[PooledTest, pd.DataFrame]:
+    """Test and describe series of one sort, each with these shares of the false-alarm rate."""
+    test = PooledTest.learn(members.judge.baseline, members.judge.around, pooled.series)
+    table = test(pooled.series, members.rate, 1 / share).join(test.estimates(pooled))
+    return test, with_thermal_changes(test, pooled.series, table, members.rate, 1 / thermal_share)
+
+
+def _against_surroundings(
+    members: Members, groups: Groups, whole: Pooled, share: float
+) -> tuple[Pooled, pd.DataFrame]:
+    rings = members.neighbours.around(groups)
+    ringed = np.flatnonzero((rings.counts() > 0) & np.isfinite(whole.estimates[1]))
+    own, around = (take_points(pooled, ringed) for pooled in (whole, members.pool(rings)))
+    test, table = _judged(members, relative := own.less(around), share, THERMAL_SHARE / 2)
+    theirs = test.only_around(table, own.series, around.series, members.rate) & (table["kind"] != "thermal")
+    table.loc[theirs, ["state", "kind"]] = "unconfirmed", "surroundings"
+    return relative, table.assign(structure=ringed, measure="relative", main=table["not_checked_for"] == "")
+
+
+def _within(members: Members, decks: Decks) -> tuple[Pooled, pd.DataFrame, pd.DataFrame]:
+    """Return the series between the lines' segments, their tests, and the segments' own estimates."""
+    parts, judge = members.pool(decks.members), members.judge
+    # A segment is not tested, so it needs no limits.
+    segments = PooledTest.learn(judge.baseline, judge.around, parts.series[:, :0]).estimates(parts)
+    within = Pooled(*((decks.contrasts.astype(array.dtype) @ array.T).T for array in parts))
+    each = max(len(decks.movements), 1) / max(decks.movements["structure"].nunique(), 1)
+    table = _judged(members, within, PARTS_SHARE / each, THERMAL_SHARE / 2 / each)[1]
+    return within, table.join(decks.movements).assign(main=False), decks.segments.join(segments)

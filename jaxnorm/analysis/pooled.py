@@ -24,7 +24,7 @@ from jaxnorm.normalizers.estimates import with_interval
 from jaxnorm.settings import BACKTEST_SHARE, FEWEST_READINGS, GROSS, REFERENCE_RATE
 
 SAMPLE = 256
-BLOCK_VALUES = 2**20
+BLOCK_VALUES = 2**18
 # What is said of a series that could not be tested at all.
 UNTESTED = {
     "state": "not_checked",
@@ -56,7 +56,7 @@ class PooledTest:
         test = cls(
             baseline, around, Bank.of(around.fitted_design.time), baseline.limits._replace(reversion=0.0)
         )
-        values, status = around.usable(series[:, :: max(1, series.shape[1] // SAMPLE)])
+        values, status = around.usable(series[:, :: max(1, series.shape[1] // SAMPLE)].astype(float))
         values[around.timeline.fitted :] = np.nan
         values = values[:, (status == Status.OK) & (np.isfinite(values).sum(0) >= FEWEST_READINGS)]
         if not values.size:
@@ -123,14 +123,14 @@ class PooledTest:
             errors[np.isnan(means)] = np.nan
             return _with_intervals(means, errors, fit.degrees_of_freedom)
 
-        columns = _with_intervals(*np.ones((2, 3, 1)), np.ones(1)).columns
+        columns = _with_intervals(np.ones((3, 1)), np.ones((3, 1)), np.ones(1)).columns
         return self.by_block(estimate, pooled.series).reindex(range(pooled.series.shape[1]), columns=columns)
 
     def by_block(self, function: Any, series: np.ndarray) -> pd.DataFrame:
-        """Join the rows that `function(values, numbers)` gives for blocks of the series that can be fitted."""
+        """Join the rows that `function(values, numbers)` gives for blocks of the usable series."""
 
         def run(first: int) -> pd.DataFrame:
-            values, status = self.around.usable(series[:, first : first + step])
+            values, status = self.around.usable(series[:, first : first + step].astype(float))
             able = np.flatnonzero(status == Status.OK)
             return (
                 function(take_points(values, able), first + able).set_axis(first + able)
@@ -138,7 +138,7 @@ class PooledTest:
                 else None
             )
 
-        step = max(64, BLOCK_VALUES // len(series))
+        step = max(SAMPLE, BLOCK_VALUES // len(series))
         tables = [table for table in in_parallel(run, range(0, series.shape[1], step)) if table is not None]
         return pd.concat(tables) if tables else pd.DataFrame()
 

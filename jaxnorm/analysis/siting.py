@@ -40,8 +40,9 @@ class Siting:
             if groups is None or not len(groups.point):
                 points = shapely.multipoints(members.table[["x", "y"]].agg(["min", "max"]).to_numpy())
                 raise InputError(
-                    f"The structures overlap no point of {source}: they lie within {_box(register.shapes)}, and "
-                    f"the points within {_box(points)}. Check both reference systems, or widen the buffer."
+                    f"The structures overlap no point of {source}: they lie within "
+                    f"{_box(register.shapes)}, and the points within {_box(points)}. Check both reference "
+                    "systems, or widen the buffer."
                 )
         else:
             if register.attribute is None:
@@ -96,9 +97,7 @@ class Siting:
                 for own, length in zip(piers, lengths, strict=True)
             ]
             if any(beyond):
-                raise InputError(
-                    f"The piers of {listing(self.names[beyond])} are not on the line. Give metres from its start."
-                )
+                raise InputError(f"The piers of {listing(self.names[beyond])} are not metres along the line.")
             return piers
         positions = self.members.plane.metres(register.pier_points)
         near = points_on(self.shapes, _buffers(register, self.shapes), positions)

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import betainc
 
-from jaxnorm.assets.ranking import q_values
 from jaxnorm.analysis.members import Members
 from jaxnorm.analysis.register import Register
 from jaxnorm.analysis.states import STATES
 from jaxnorm.assets.groups import Groups
+from jaxnorm.assets.ranking import q_values
 from jaxnorm.assets.settings import POINTS_SHARE
-from jaxnorm.detection.limits import hazard
 from jaxnorm.assets.tables import is_fast
+from jaxnorm.detection.limits import hazard
 
 FINDING = ["measure", "kind", "size", "z_score", "onset", "detected", "start", "end"]
 ENDS = ("", "_se", "_low", "_high")

@@ -86,9 +86,9 @@ def of_cells(model: Model, cell: float, grid: str | None, angles: Any, engine: E
 def of_structures(model: Model, angles: Any, engine: Engine) -> Track:
     """Judge the model's own structures."""
     with _gathered(model, engine) as (inventory, members):
-        siting = inventory.siting(members)
+        siting = inventory.siting
         track = _track(model, members, siting.groups, siting.decks, siting.names.rename("structure"), angles)
-        located = inventory.located(track.table, siting.shapes, members)
+        located = inventory.located(track.table, siting.shapes)
         return track._replace(table=located, shapes=pd.Series(siting.shapes, located.index))
 
 
@@ -98,7 +98,7 @@ def _gathered(model: Model, engine: Engine) -> Iterator[tuple[Inventory, Members
     with closing(Inventory(model.scope, model.layout, judge, model.false_alarm_rate)) as inventory:
         for digest in engine.map(_Digester(model.scope, model.layout, judge), model.partitions, "Pooling"):
             inventory.add(digest)
-        yield inventory, inventory.members()
+        yield inventory, inventory.members
 
 
 def _track(

@@ -37,7 +37,7 @@ class Decks(NamedTuple):
         """
         bounds = np.searchsorted(members.group, np.arange(members.size + 1))
         zone, rows, movements, entries = np.full(len(along), -1), [], [], []  # type: ignore[var-annotated]
-        for number in np.flatnonzero(lengths > 0):
+        for number in np.flatnonzero(lengths > 0).tolist():
             own, first = slice(*bounds[number : number + 2]), len(rows)
             parts, station = _divided(lengths[number], piers[number], segment, own.stop - own.start)
             edges = np.concatenate([[0], (station[1:] + station[:-1]) / 2, [lengths[number]]])

@@ -22,7 +22,7 @@ def line_of_sight(heading: Array, incidence: Array) -> np.ndarray:
 
 
 def line_directions(shapes: np.ndarray) -> np.ndarray:
-    """Return the (shapes, 2) mean direction of each line, which is short if it bends. Other shapes have NaN."""
+    """Return each line's mean direction, which is short if it bends, and NaN for other shapes."""
     lines, directions = is_line(shapes), np.full((len(shapes), 2), np.nan)
     start, end = (
         shapely.get_coordinates(shapely.line_interpolate_point(shapes[lines], at, normalized=True))

@@ -13,7 +13,7 @@ from jaxnorm.assets.settings import MOST_MEMBERS, QUORUM
 from jaxnorm.core.blocks import in_parallel
 from jaxnorm.settings import SPIKE
 
-BATCH_VALUES = 2**21
+BATCH_VALUES, BATCHES = 2**19, 16
 
 
 class Groups(NamedTuple):
@@ -60,11 +60,12 @@ class Groups(NamedTuple):
 class SeriesFile:
     """Every point's series in a temporary file, so that any points can be read together in little memory."""
 
-    def __init__(self, epochs: int, folder: Path | None) -> None:
-        self.epochs, self._file = epochs, tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+    def __init__(self, folder: Path | None) -> None:
+        self.epochs, self._file = 0, tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
 
     def append(self, series: np.ndarray) -> None:
         """Add the (points, epochs) series of the next points."""
+        self.epochs = series.shape[1]
         self._file.write(np.ascontiguousarray(series, np.float32).data)
 
     def read(self, points: np.ndarray) -> np.ndarray:
@@ -75,6 +76,11 @@ class SeriesFile:
             self._file.seek(int(wanted[start]) * series.strides[0])
             self._file.readinto(series[start:stop].data)
         return series[back.reshape(points.shape)]
+
+    def whole(self) -> np.ndarray:
+        """Return every point's series."""
+        self._file.seek(0)
+        return np.frombuffer(self._file.read(), np.float32).reshape(-1, self.epochs)
 
     def close(self) -> None:
         """Delete the file."""
@@ -102,6 +108,8 @@ class Pool:
         variance: Of each point's noise.
         estimates: The (2, points) thermal coefficients and velocities.
         tested: The first epoch that is under test.
+        late: Marks the points that began after the baseline. Their own trends take up a change, so they
+            count only in groups that have no others.
     """
 
     file: SeriesFile
@@ -109,17 +117,16 @@ class Pool:
     variance: np.ndarray
     estimates: np.ndarray
     tested: int
+    late: np.ndarray
 
     def __call__(self, groups: Groups) -> Pooled:
         """Return the means. An epoch at which less than half of a group's usual weight is read is a gap."""
-        series, estimates = (
-            np.full((self.file.epochs, groups.size), np.nan),
-            np.full((2, groups.size), np.nan),
-        )
+        series = np.full((self.file.epochs, groups.size), np.nan, np.float32)
+        estimates = np.full((2, groups.size), np.nan)
         batches = list(self._batches(groups))
         # The file is read on this thread, a few batches at a time.
-        for first in range(0, len(batches), 4):
-            read = [(self.file.read(rows), rows) for _, rows in batches[first : first + 4]]
+        for first in range(0, len(batches), BATCHES):
+            read = [(self.file.read(rows), rows) for _, rows in batches[first : first + BATCHES]]
             for (which, _), mean in zip(batches[first:], in_parallel(self._mean, read), strict=False):
                 series[:, which], estimates[:, which] = mean
         return Pooled(series, estimates)
@@ -127,6 +134,7 @@ class Pool:
     def _batches(self, groups: Groups) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield groups of one size with their (groups, members) points."""
         groups = groups.distinct(self.keys)
+        groups = groups.where(~self.late[groups.point] | (groups.sums(~self.late) == 0)[groups.group])
         groups = groups.where(groups.ranks() < MOST_MEMBERS)
         counts = groups.counts()
         starts = np.cumsum(counts) - counts

@@ -45,7 +45,7 @@ class Windows(NamedTuple):
 
     @classmethod
     def scan(cls, neighbours: Neighbours, scores: np.ndarray, variance: np.ndarray) -> "Windows":
-        """Compare every window's weighted mean of the (points, shapes) scores with that of the ring round it."""
+        """Compare every window's weighted mean of the (points, shapes) scores with that of its ring."""
         count, usable = len(variance), neighbours.usable
         windows = cls(np.full((count, WINDOW), -1, np.int32), np.zeros(count), np.zeros(count, int))
         weights = np.append(1 / variance, 0)
@@ -81,7 +81,7 @@ class Windows(NamedTuple):
         return centres[np.sort(np.unique(np.sort(self.points[centres]), axis=0, return_index=True)[1])]
 
     def joined(self, sign: np.ndarray, together: Groups | None = None) -> np.ndarray:
-        """Number the clusters of neighbours that have one sign, or are in one group. Those of sign 0 get -1."""
+        """Number the clusters of neighbours that have one sign or are in one group. Sign 0 gives -1."""
         marked = np.flatnonzero(sign)
         first, second = np.repeat(marked, WINDOW), self.points[marked].ravel()
         alike = (second >= 0) & (sign[first] == sign[second])
@@ -117,8 +117,8 @@ def fast_points(
         p_value[usable] = np.where(alone[usable], chance(relative[usable], error[usable]), 1)
     if len(full := usable[windows.points[usable, -1] >= 0]) > 2 * WINDOW:
         near = windows.points[full]
-        medians = np.median(relative[near], axis=1)
-        together = chance(medians, error[near].mean(1) / np.sqrt(WINDOW))
+        medians = np.median(relative.astype(np.float32)[near], axis=1, overwrite_input=True).astype(float)
+        together = chance(medians, sum(error[own] for own in near.T) / WINDOW**1.5)
         near, medians, together = near[together < 1], medians[together < 1], together[together < 1]
         # A window's point has its velocity if it is nearer to that than to the ground's.
         row, place = np.nonzero(relative[near] / medians[:, None] > 0.5)

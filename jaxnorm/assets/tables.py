@@ -13,28 +13,28 @@ class Assets:
     """The tables of structures and places. Each that could not be made is None.
 
     Attributes:
-        structures: A row for each, most urgent first.
-        segments: The parts of the structures that are lines.
-        movements: The tests of each structure: as a whole, against its surroundings, and within itself.
-        series: The (epochs, movements) series of those, without thermal movement and slips.
-        places: Groups of neighbours that move, most urgent first.
         membership: For every point in turn, those of `structure`, `place` and `coherence_lost` that apply.
         alarmed: The coordinates, state and membership of the points that have an alarm, by name.
         starts: The number of each part's first point, and then the number of points.
         cycle: Half the radar's wavelength in the series' unit, where it is known.
         line_of_sight: Whether the values are known to be along a radar's line of sight.
+        structures: A row for each, most urgent first.
+        segments: The parts of the structures that are lines.
+        movements: The tests of each structure: as a whole, against its surroundings, and within itself.
+        series: The (epochs, movements) series of those, without thermal movement and slips.
+        places: Groups of neighbours that move, most urgent first.
     """
 
-    structures: pd.DataFrame | None
-    segments: pd.DataFrame | None
-    movements: pd.DataFrame | None
-    series: np.ndarray | None
-    places: pd.DataFrame | None
     membership: pd.DataFrame
     alarmed: pd.DataFrame
     starts: np.ndarray
     cycle: float | None
     line_of_sight: bool
+    structures: pd.DataFrame | None = None
+    segments: pd.DataFrame | None = None
+    movements: pd.DataFrame | None = None
+    series: np.ndarray | None = None
+    places: pd.DataFrame | None = None
 
     def of_part(self, number: int) -> pd.DataFrame:
         """Return the membership of one part's points."""

@@ -87,4 +87,5 @@ def combine(options: argparse.Namespace) -> str:
         a, b, options.cell, heading=options.heading, incidence=options.incidence, scheduler=options.scheduler
     )
     both.write(options.out, options.format)
-    return f"{both!r}\n\nThe table is {printable(Path(options.out, f'velocity.{options.format}'))}; the series are beside it."
+    table = Path(options.out, f"velocity.{options.format}")
+    return f"{both!r}\n\nThe table is {printable(table)}; the series are beside it."

@@ -18,6 +18,13 @@ UNCHECKED = {
     "no_drivers": "its drivers are missing",
     "no_later_epochs": "no epoch follows the baseline yet",
 }
+SERIES = {
+    "whole": "the whole",
+    "relative": "its surroundings",
+    "differential": "some differential movement",
+    "tilt": "its tilt",
+    "deflection": "a deflection",
+}
 LIMITS = {
     "velocity": "Its velocity is",
     "differential": "Its differential movement is",
@@ -28,13 +35,19 @@ LIMITS = {
 def with_reasons(findings: Findings) -> Findings:
     """Give each structure its `reason`."""
     assets = findings.assets
-    if assets is None or assets.structures is None or assets.segments is None:
+    if assets is None or assets.structures is None or assets.segments is None or assets.movements is None:
         return findings
     table, thin = (
         assets.structures.copy(),
         assets.segments["velocity"].isna().groupby(assets.segments["structure"]).sum(),
     )
-    rows = table.assign(fast=is_fast(table), thin=thin.reindex(table.index, fill_value=0))
+    lapsed = assets.movements[assets.movements["not_checked_for"] != ""]
+    lapsed = lapsed["measure"].map(SERIES).groupby(lapsed["structure"]).unique().map(tuple).to_dict()
+    rows = table.assign(
+        lapsed=[lapsed.get(label) for label in table.index],
+        fast=is_fast(table),
+        thin=thin.reindex(table.index, fill_value=0),
+    )
     table.insert(
         1,
         "reason",
@@ -63,7 +76,10 @@ def radar(findings: Findings) -> str:
     assets = findings.assets
     if assets is None or not assets.line_of_sight:
         return ""
-    text = "Values are along the radar's line of sight. By the usual convention positive is toward the satellite, so sinking is negative."
+    text = (
+        "Values are along the radar's line of sight. By the usual convention positive is toward the "
+        "satellite, so sinking is negative."
+    )
     if assets.cycle is None:
         return f"{text} Slips of whole phase cycles were not looked for, which takes a wavelength and a unit."
     if slips := int((findings.alarms["kind"] == "slip").sum()):
@@ -106,7 +122,7 @@ def _places(table: pd.DataFrame) -> str:
     }
     kinds = ", ".join(f"{count:,} {words}" for words, count in counts.items() if count)
     sure = int(((table["q_value"] <= 0.1) & (table["kind"] != "slip")).sum())
-    return f"Places found: {kinds}. Slips aside, {sure:,} of them would seldom arise by chance (q-value of 0.1 or less)."
+    return f"Places found: {kinds}. Slips aside, {sure:,} of them stand out from chance (q-value up to 0.1)."
 
 
 def _more(count: int, table: str) -> list[str]:
@@ -121,7 +137,10 @@ def _place(findings: Findings, label: Any, row: pd.Series) -> str:
         what.insert(
             0, f"{amount(findings, row['velocity_relative'], 'year', True)} against the ground around it"
         )
-    return f"Place {label}, {counted(row['points'], 'point')} at {where}: {', and '.join(what)} (q-value {number(row['q_value'], 1) if row['q_value'] >= 0.001 else 'below 0.001'})."
+    q = number(row["q_value"], 1) if row["q_value"] >= 0.001 else "below 0.001"
+    return (
+        f"Place {label}, {counted(row['points'], 'point')} at {where}: {', and '.join(what)} (q-value {q})."
+    )
 
 
 def _change(findings: Findings, kind: str, size: float, onset: Any) -> str:
@@ -187,9 +206,10 @@ def _remarks(findings: Findings, row: Any) -> list[str]:
         "losing coherence": row.incoherent_points,
     }
     if any(counts.values()):
-        remarks.append(
-            f"Of its {counted(row.points, 'point')}: {', '.join(f'{n:,} {what}' for what, n in counts.items() if n)}."
-        )
+        listed = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+        remarks.append(f"Of its {counted(row.points, 'point')}: {listed}.")
+    if row.lapsed and not row.not_checked_for:
+        remarks.append(f"Not checked up to the last epoch: {', '.join(row.lapsed)}.")
     if row.thin and row.points:
         remarks.append(f"Too few points to judge {counted(row.thin, 'segment')}.")
     return remarks

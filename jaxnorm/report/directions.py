@@ -16,8 +16,9 @@ def summary(velocity: pd.DataFrame, layout: Layout) -> str:
     noun, unit = layout.point_label, f"{name(layout.unit or 'units')}/year"
     states, both = velocity["state"].value_counts(), int((velocity["tracks_changed"] == 2).sum())
     lines = [
-        f"Of {counted(len(velocity), noun)}, {states.get('changed', 0):,} changed, {both:,} of them in both tracks; "
-        f"{states.get('unconfirmed', 0):,} may have changed, and {states.get('not_checked', 0):,} could not be checked in both."
+        f"Of {counted(len(velocity), noun)}, {states.get('changed', 0):,} changed, {both:,} of them in both "
+        f"tracks; {states.get('unconfirmed', 0):,} may have changed, and "
+        f"{states.get('not_checked', 0):,} could not be checked in both."
     ]
     changed = velocity[velocity["state"] == "changed"]
     lines += [f"  - {_row(label, row, layout, unit)}" for label, row in changed[:NAMED].iterrows()]

@@ -31,7 +31,7 @@ class Portfolio:
         environment: Hourly temperature.
         lines: Each bridge's axis in `crs`, from its fixed bearing to its free one.
         piers: Each bridge's piers, in metres along that.
-        truth: A row for each bridge: its `fault` (or ""), the `onset`, and the `station` of a pier that settles.
+        truth: A row for each bridge: its `fault` (or ""), the `onset`, and a settling pier's `station`.
         baseline_until: The last date on which all are healthy, a year before the record ends.
     """
 
