@@ -8,9 +8,10 @@ from jaxnorm.analysis.pooled import SAMPLE, PooledTest
 from jaxnorm.assets.groups import Groups
 from jaxnorm.assets.ranking import q_values
 from jaxnorm.assets.scan import Windows, fast_points
+from jaxnorm.core.blocks import in_parallel
 
 CHANGE = ["kind", "size", "z_score", "onset", "detected", "p_value"]
-BATCH = 4096
+BATCH = 1024
 
 
 def find_places(members: Members, scores: np.ndarray) -> tuple[pd.DataFrame, Groups]:
@@ -65,7 +66,7 @@ def find_places(members: Members, scores: np.ndarray) -> tuple[pd.DataFrame, Gro
 def _changed_windows(members: Members, windows: Windows, scores: np.ndarray) -> tuple[pd.DataFrame, Groups]:
     """Test the promising windows against their surroundings. Return those that changed, and who moved."""
     pool, neighbours, judge = members.pool, members.neighbours, members.judge
-    centres, tables = windows.promising(neighbours.usable), []
+    centres = windows.promising(neighbours.usable)
 
     def series(some: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         groups = Groups.of_rows(windows.points[some])
@@ -75,12 +76,14 @@ def _changed_windows(members: Members, windows: Windows, scores: np.ndarray) -> 
         return pd.DataFrame(columns=CHANGE, dtype=float), Groups(centres, centres, 0)
     sample = neighbours.usable[windows.contrast[neighbours.usable] != 0][:SAMPLE]
     test = PooledTest.learn(judge.baseline, judge.around, np.subtract(*series(sample)))
-    for some in np.split(centres, range(BATCH, len(centres), BATCH)):
+
+    def changed(some: np.ndarray) -> pd.DataFrame:
         own, rings = series(some)
         table = test(own - rings, members.rate)
         kept = (table["state"] == "changed") & ~test.only_around(table, own, rings, members.rate)
-        tables.append(table.set_axis(some)[kept.to_numpy()])
-    found = pd.concat(tables)
+        return table.set_axis(some)[kept.to_numpy()]
+
+    found = pd.concat(list(in_parallel(changed, np.split(centres, range(BATCH, len(centres), BATCH)))))
     # A window's point took part if its own score is nearer to the window's than to zero.
     points, centres = windows.points[found.index], found.index.to_numpy()
     own = scores[points, windows.shape[centres, None]] * np.sign(windows.contrast[centres, None])

@@ -1,6 +1,7 @@
 """Groups of points, and the mean series of each, which no single point can spoil."""
 
 import tempfile
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,7 +14,7 @@ from jaxnorm.assets.settings import MOST_MEMBERS, QUORUM
 from jaxnorm.core.blocks import in_parallel
 from jaxnorm.settings import SPIKE
 
-BATCH_VALUES, BATCHES = 2**19, 16
+BATCH_VALUES = 2**19
 
 
 class Groups(NamedTuple):
@@ -62,6 +63,7 @@ class SeriesFile:
 
     def __init__(self, folder: Path | None) -> None:
         self.epochs, self._file = 0, tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._lock = threading.Lock()
 
     def append(self, series: np.ndarray) -> None:
         """Add the (points, epochs) series of the next points."""
@@ -72,9 +74,11 @@ class SeriesFile:
         """Return the series of an array of point numbers, with epochs on a further axis."""
         wanted, back = np.unique(points, return_inverse=True)
         series = np.empty((len(wanted), self.epochs), np.float32)
-        for start, stop in pairwise([*np.flatnonzero(np.diff(wanted, prepend=-2) > 1).tolist(), len(wanted)]):
-            self._file.seek(int(wanted[start]) * series.strides[0])
-            self._file.readinto(series[start:stop].data)
+        starts = np.flatnonzero(np.diff(wanted, prepend=-2) > 1).tolist()
+        with self._lock:
+            for start, stop in pairwise([*starts, len(wanted)]):
+                self._file.seek(int(wanted[start]) * series.strides[0])
+                self._file.readinto(series[start:stop].data)
         return series[back.reshape(points.shape)]
 
     def whole(self) -> np.ndarray:
@@ -124,11 +128,10 @@ class Pool:
         series = np.full((self.file.epochs, groups.size), np.nan, np.float32)
         estimates = np.full((2, groups.size), np.nan)
         batches = list(self._batches(groups))
-        # The file is read on this thread, a few batches at a time.
-        for first in range(0, len(batches), BATCHES):
-            read = [(self.file.read(rows), rows) for _, rows in batches[first : first + BATCHES]]
-            for (which, _), mean in zip(batches[first:], in_parallel(self._mean, read), strict=False):
-                series[:, which], estimates[:, which] = mean
+        for (which, _), mean in zip(
+            batches, in_parallel(self._mean, [own[1] for own in batches]), strict=True
+        ):
+            series[:, which], estimates[:, which] = mean
         return Pooled(series, estimates)
 
     def _batches(self, groups: Groups) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -143,9 +146,9 @@ class Pool:
             for which in np.split(alike, range(step, len(alike), step)):
                 yield which, groups.point[starts[which, None] + np.arange(count)]
 
-    def _mean(self, batch: tuple[np.ndarray, np.ndarray]) -> Pooled:
+    def _mean(self, points: np.ndarray) -> Pooled:
         """Weigh each point by its noise, and pull in its readings that are far from the group's median."""
-        values, points = batch
+        values = self.file.read(points)
         seen, variance = np.isfinite(values), self.variance[points].astype(np.float32)
         if points.shape[1] >= QUORUM:
             median = _median(values, seen)[:, None]

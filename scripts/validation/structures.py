@@ -19,4 +19,9 @@ def run(scale: float, first_seed: int = 0) -> Iterator[Line]:
         missed = ", ".join(ranked["fault"][12:][faulty[12:]]) or "none"
         yield f"Seed {seed}: faulty among the first twelve", f"{faulty[:12].sum()} (missed: {missed})", "9"
         yield "Faulty and `changed`", share([changed[faulty]]), ""
-        yield "Healthy and `changed`, in either track", share([changed[~faulty]]), "2%"
+        yield "Healthy and `changed`, from both tracks", share([changed[~faulty]]), "2%"
+        healthy = tracks[0].structures.loc[ranked.index[~faulty]].join(ranked[["up_low", "up_high"]])
+        yield "Healthy and `changed`, in the first track alone", share([healthy["state"] == "changed"]), "1%"
+        for name in ("velocity", "velocity_relative", "acceleration", "up"):
+            covered = (healthy[f"{name}_low"] < 0) & (healthy[f"{name}_high"] > 0)
+            yield f"Intervals of `{name}` that hold the truth", share([covered]), "95%"
