@@ -164,9 +164,10 @@ def test_row_order_parts_instalments_and_a_cluster_change_nothing(result, tmp_pa
     assert len(later.model.partitions) > 1
     for name in ("structures", "places", "movements"):
         ours, theirs = (
-            getattr(own, name).drop(columns="geometry", errors="ignore") for own in (later, result)
+            getattr(own, name).drop(columns=["geometry", "new"], errors="ignore") for own in (later, result)
         )
         pd.testing.assert_frame_equal(ours, theirs, rtol=1e-3, atol=1e-4)
+    assert not jn.monitor(later.model).structures["new"].any() and result.structures["new"].sum() == 3
     written = pd.read_csv(tmp_path / "out/points.csv", index_col=0).loc[result.points.index]
     for column in ("structure", "place"):
         assert written[column].dropna().to_dict() == result.points[column].dropna().to_dict()
@@ -185,6 +186,22 @@ def test_a_mapping_needs_no_coordinates_and_limits_raise_the_rank():
     assert table.loc["sinking", "velocity_low"] < -6 < table.loc["sinking", "velocity_high"]
     truth = scene.truth["thermal_coefficient"].groupby(names).mean()
     np.testing.assert_allclose(table["thermal_coefficient"], truth[table.index], atol=0.06)
+
+
+def test_a_change_too_small_for_any_point_raises_the_state_and_a_known_offset_does_not(tmp_path):
+    track = TRACK.loc[:, near(TRACK, HEALTHY[0], 400)]
+    deck, onset = near(track, HEALTHY[0]), TRACK.index[LATER][0]
+    bridge = jn.Structures({"deck": SCENE.lines[HEALTHY[0]]}, crs=SCENE.crs)
+    found = analyzed(moved(track, deck, -2.5 * LATER), bridge, false_alarm_rate=1e-4, out=tmp_path)
+    assert not found.points["possible_damage"].any() and found.state == "changed"
+    assert repr(found).startswith("Of 1 structure, 1 changed.") and "at any one point" in repr(found)
+    assert json.loads((tmp_path / "summary.json").read_text())["structures"][0]["new"]
+    assert "Against its surroundings" in (tmp_path / "report.html").read_text()
+    events = pd.DataFrame({"point": deck, "date": onset, "event": "offset"})
+    assert (
+        analyzed(moved(track, deck, -40 * LATER), bridge, events=events).structures["state"].item()
+        == "unchanged"
+    )
 
 
 def test_two_tracks_give_movement_up_and_along(result):

@@ -14,7 +14,7 @@ from jaxnorm.analysis import tracks
 from jaxnorm.analysis.engine import engine_for
 from jaxnorm.analysis.members import SIGHT
 from jaxnorm.analysis.model import Model
-from jaxnorm.analysis.states import STATES, State
+from jaxnorm.analysis.states import STATES
 from jaxnorm.analysis.tracks import Track
 from jaxnorm.assets.directions import Decomposition, line_directions
 from jaxnorm.assets.ranking import q_values
@@ -102,6 +102,10 @@ def combine(
     angles, epochs = _angles(heading, incidence), _shared_epochs(*(model.timeline.epochs for model in models))
     if len(units := {model.layout.unit for model in models}) > 1:
         raise InputError(f"The tracks have different units ({' and '.join(sorted(map(str, units)))}).")
+    if any(model.layout.units for model in models):
+        raise InputError(
+            "A track's points have different units, so they are not all along one line of sight."
+        )
     if cell is not None and not 0 < cell < np.inf:
         raise InputError(f"A cell's side is a positive number of metres, not {cell}.")
     layout = replace(models[0].layout, format="table", orientation="points", pass_time=None, date_format=None)
@@ -213,10 +217,10 @@ def _findings(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
     p_values = np.stack([table["p_value"].fillna(1).clip(lower=1e-150) for table in (a, b)])
     second = (states[1] < states[0]) | (states[1] == states[0]) & (p_values[1] < p_values[0])
     p_value = chdtrc(4, -2 * np.log(p_values).sum(0))
-    changed = states == State.CHANGED
-    sure = changed.all(0) | (changed & np.stack([table["sure"].eq(True) for table in (a, b)])).any(0)
-    joint = np.where(sure, State.CHANGED, states.min(0).clip(State.UNCONFIRMED))
-    table = pd.DataFrame({"state": np.array(STATES)[joint], "tracks_changed": changed.sum(0)}, a.index)
+    changed = states == STATES.index("changed")
+    table = pd.DataFrame(
+        {"state": np.array(STATES)[states.min(0)], "tracks_changed": changed.sum(0)}, a.index
+    )
     for side, own, state in zip("ab", (a, b), states, strict=True):
         table[f"state_{side}"], table[f"points_{side}"] = (
             np.array(STATES)[state],

@@ -12,11 +12,12 @@ import shapely
 
 from jaxnorm import io
 from jaxnorm.analysis import members as gathering
-from jaxnorm.analysis.judge import Examined, Judge, Judged, Points
+from jaxnorm.analysis.judge import Judge, Judged
 from jaxnorm.analysis.members import Members, PartDigest, named_slips
 from jaxnorm.analysis.movements import judge_movements
 from jaxnorm.analysis.places import find_places
 from jaxnorm.analysis.register import Register
+from jaxnorm.analysis.series import Decomposition
 from jaxnorm.analysis.siting import Siting
 from jaxnorm.analysis.structures import judge_structures
 from jaxnorm.assets.geometry import Plane, centres, outlines
@@ -35,6 +36,7 @@ class Scope:
 
     register: Register | None = None
     cycle: float | None = None  # half the radar's wavelength, in the series' unit
+    standing: tuple = ()  # the structures that the previous run found changed
 
     @classmethod
     def of(cls, source: io.Source, structures: Any, wavelength: float | None) -> Self:
@@ -57,24 +59,36 @@ class Scope:
         """Give points that state no reference system the one that was given with the structures."""
         return layout if self.register is None else replace(layout, crs=self.register.crs)
 
+    def after(self, assets: Assets | None) -> Self:
+        """Remember the structures that have changed, so that the next run can tell which are new."""
+        if assets is None or (table := assets.structures) is None:
+            return self
+        return replace(self, standing=tuple(table.index[table["state"] == "changed"].tolist()))
+
     def to_mapping(self) -> dict[str, Any]:
         """Return plain values for a model file."""
-        return {"structures": self.register and self.register.to_mapping(), "cycle": self.cycle}
+        return {
+            "structures": self.register and self.register.to_mapping(),
+            "cycle": self.cycle,
+            "standing": self.standing,
+        }
 
     @classmethod
     def from_mapping(cls, saved: dict[str, Any] | None) -> Self:
         """Undo `to_mapping`. An older model has None."""
         if saved is None:
             return cls()
-        return cls(saved["structures"] and Register.from_mapping(saved["structures"]), saved["cycle"])
+        return cls(
+            saved["structures"] and Register.from_mapping(saved["structures"]),
+            saved["cycle"],
+            saved["standing"],
+        )
 
-    def digest(
-        self, layout: io.Layout, judge: Judge, points: Points, examined: Examined, judged: Judged
-    ) -> PartDigest | None:
+    def digest(self, layout: io.Layout, parts: Decomposition, judged: Judged) -> PartDigest | None:
         """Reduce a part that has been judged, unless there is nothing to look at."""
         if layout.x is None and self.register is None and self.cycle is None:
             return None
-        return gathering.digest(judge, points, examined, judged, layout, self.register, self.cycle)
+        return gathering.digest(parts, judged, layout, self.register, self.cycle)
 
     def with_slips(self, alarms: pd.DataFrame, until: pd.Timestamp | None) -> pd.DataFrame:
         """Name the slips among ranked alarms, and put them after real movement."""
@@ -168,8 +182,10 @@ class Inventory:
         found = judge_movements(members, siting.groups, siting.decks)
         table = judge_structures(members, siting.groups, found.table, register).drop(columns="p_value")
         table = self.located(members.dated(table), siting.shapes[table.index])
+        table = table.set_axis(siting.names[table.index].rename("structure"))
+        table.insert(1, "new", (table["state"] == "changed") & ~table.index.isin(self.scope.standing))
         return {
-            "structures": table.set_axis(siting.names[table.index].rename("structure")),
+            "structures": table,
             "segments": _named(self.located(found.segments, siting.segment_shapes()), siting.names),
             "movements": _named(members.dated(found.table.drop(columns=["main", "years"])), siting.names),
             "series": found.series,

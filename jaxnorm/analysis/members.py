@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm import io
-from jaxnorm.analysis.judge import Examined, Judge, Judged, Points
+from jaxnorm.analysis.judge import Judge, Judged
 from jaxnorm.analysis.register import Register
+from jaxnorm.analysis.series import Decomposition
 from jaxnorm.assets.directions import line_of_sight
 from jaxnorm.assets.geometry import Plane
 from jaxnorm.assets.groups import Pool
@@ -35,30 +36,33 @@ class PartDigest(NamedTuple):
 
 
 def digest(
-    judge: Judge,
-    points: Points,
-    examined: Examined,
-    judged: Judged,
-    layout: io.Layout,
-    register: Register | None,
-    cycle: float | None,
+    parts: Decomposition, judged: Judged, layout: io.Layout, register: Register | None, cycle: float | None
 ) -> PartDigest:
     """Reduce a part that has been judged."""
-    around, fit, ok = judge.around, examined.detection.fit.posterior, examined.status == Status.OK
+    judge, points, (corrected, _, status, readings, period, detection) = (
+        parts.judge,
+        parts.points,
+        parts.examined,
+    )
+    around, fit, ok = judge.around, detection.fit.posterior, status == Status.OK
     # Shared effects stay in: the surroundings cancel them, and cannot take a structure's change for one.
     own = 2 + judge.baseline.response.basis.shape[1]
-    series = examined.readings.values - examined.readings.regressors.terms[0, :, :own] @ fit.mean[:own]
+    series = readings.values - readings.regressors.terms[0, :, :own] @ fit.mean[:own]
+    series -= period.known.where(corrected.is_offset).total(around.time, detection.known.size)
     unknown, attributes = pd.Series(np.nan, judged.table.index), points.attributes
     table = {"state": judged.table["state"].array, "variance": fit.noise.sum(0), "steady": fit.mean[1]}
     table |= {
         "steady_se": np.sqrt(fit.covariance[1, 1].clip(0)),
         "thermal": judged.table.get("thermal_coefficient", unknown).to_numpy(),
     }
-    table["late"] = examined.period.searched & (not around.timeline.searched)
+    table["late"] = period.searched & (not around.timeline.searched)
     if cycle is not None:
         table["coherence_lost"] = ok & lost_coherence(series, cycle)
-        series -= slips_in(examined.detection.found, around.time, cycle)
-    table["velocity"] = fit.mean[1] + _detrend(series, around.time, examined.period.fitted)
+        carried, found = period.known.where(~corrected.is_offset), detection.found
+        series -= slips_in(
+            carried.beside(found.changes), np.vstack([detection.known.size, found.size]), around.time, cycle
+        )
+    table["velocity"] = fit.mean[1] + _detrend(series, around.time, period.fitted)
     shape = np.random.default_rng(0).normal(size=len(around.rows)) @ np.nan_to_num(series[around.rows])
     table["key"] = np.where(ok, (np.abs(shape) / np.sqrt(table["variance"]) % 1).round(9), np.nan)
     if layout.x is not None:
@@ -71,9 +75,7 @@ def digest(
         number=points.ids.get_indexer(pd.Index(judged.alarms["point"], tupleize_cols=False)),
         p_value=judged.alarms["q_value"],
     )
-    alarms["tested"] = (
-        around.timeline.epochs.get_indexer(alarms["onset"]) >= examined.period.tested[alarms["number"]]
-    )
+    alarms["tested"] = around.timeline.epochs.get_indexer(alarms["onset"]) >= period.tested[alarms["number"]]
     compact = np.ascontiguousarray(series.T, np.float32) if layout.x or register else None
     first = 0 if around.timeline.searched else around.timeline.fitted
     scores = (
@@ -123,8 +125,9 @@ class Members:
 
     @cached_property
     def neighbours(self) -> Neighbours:
-        """Finds neighbours among the points that have a fit and a position."""
-        usable = np.flatnonzero(np.isfinite(self.pool.keys) & np.isfinite(self.positions[:, 0]))
+        """Finds neighbours among the points that have a fit and a position, unless units differ."""
+        located = np.isfinite(self.positions[:, 0]) & ("unit" not in self.table)
+        usable = np.flatnonzero(np.isfinite(self.pool.keys) & located)
         return Neighbours(self.positions, usable[np.argsort(self.pool.keys[usable], kind="stable")])
 
     @cached_property

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm.analysis.baseline import Baseline
+from jaxnorm.analysis.logbook import Corrected
 from jaxnorm.analysis.missing import MissingVariance
 from jaxnorm.analysis.states import Coverage
 from jaxnorm.analysis.surroundings import Surroundings
@@ -146,7 +147,8 @@ class PooledTest:
         self, values: np.ndarray, period: Period, detection: Detection, rate: float, tests: float
     ) -> pd.DataFrame:
         time, count = self.around.time, values.shape[1]
-        coverage = Coverage.of(time, values, values, self.around.blind, np.zeros(count, int), period.tested)
+        plain = Corrected(values, 0.0, period.known, np.zeros((0, count), bool), np.full(count, -1))
+        coverage = Coverage.of(time, plain, values, self.around.blind, np.zeros(count, int), period.tested)
         own = [event for event in events(detection.found, period, time) if event.counts]
         best = {event.point: event for event in sorted(own, key=lambda event: -event.p_value)}
         # Without an alarm, the evidence is how near the chart came to its limit.

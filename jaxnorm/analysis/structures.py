@@ -69,6 +69,8 @@ def judge_structures(
             ).astype(int),
         }
     ).fillna({"measure": "", "kind": "", "onset": -1, "detected": -1})
+    if "unit" in table:
+        structures["unit"] = table["unit"].iloc[groups.point].groupby(groups.group).first()
     limits = [
         speed > (register.velocity_limit or np.inf),
         structures["differential"] > (register.differential_limit or np.inf),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyproj
 
 from jaxnorm.analysis.engine import Engine
 from jaxnorm.analysis.inventory import Inventory, Scope
-from jaxnorm.analysis.judge import Judge
+from jaxnorm.analysis.judges import Judges
 from jaxnorm.analysis.members import SIGHT, Members, PartDigest
 from jaxnorm.analysis.model import Model, Partition
 from jaxnorm.analysis.movements import judge_movements
@@ -41,12 +41,12 @@ class Track(NamedTuple):
 class _Digester:
     scope: Scope
     layout: Layout
-    judge: Judge
+    judges: Judges
 
     def __call__(self, partition: Partition) -> PartDigest | None:
         points = partition.load()
-        examined = self.judge.examine(points.values)
-        return self.scope.digest(self.layout, self.judge, points, examined, self.judge(points, examined))
+        parts = self.judges[points.ids].decompose(points)
+        return self.scope.digest(self.layout, parts, parts.judge(parts))
 
 
 def grid_for(model: Model) -> str | None:
@@ -94,9 +94,10 @@ def of_structures(model: Model, angles: Any, engine: Engine) -> Track:
 
 @contextmanager
 def _gathered(model: Model, engine: Engine) -> Iterator[tuple[Inventory, Members]]:
-    judge = replace(model.judge(), method=None)
-    with closing(Inventory(model.scope, model.layout, judge, model.false_alarm_rate)) as inventory:
-        for digest in engine.map(_Digester(model.scope, model.layout, judge), model.partitions, "Pooling"):
+    # Two tracks share one false-alarm rate.
+    judges, rate = model.judges().using(None), model.false_alarm_rate / 2
+    with closing(Inventory(model.scope, model.layout, judges.first, rate)) as inventory:
+        for digest in engine.map(_Digester(model.scope, model.layout, judges), model.partitions, "Pooling"):
             inventory.add(digest)
         yield inventory, inventory.members
 
@@ -119,9 +120,10 @@ def _track(
     found = judge_movements(members, groups, decks)
     table = judge_structures(members, groups, found.table, model.scope.register or Register()).sort_index()
     table[SIGHT] = sight
-    # Two tracks share one false-alarm rate, so a change that only one sees has to pass at half of it.
-    table["sure"] = table["p_value"] <= -np.expm1(
-        -hazard(members.rate) * found.table["years"][: groups.size] / 2
+    # What would be an alarm in this track alone is not passed over.
+    alone = table["p_value"] < -np.expm1(
+        -hazard(model.false_alarm_rate) * found.table["years"][: groups.size]
     )
+    table.loc[alone & (table["state"] == "unchanged"), "state"] = "unconfirmed"
     series = pd.DataFrame(found.series[:, : groups.size], epochs, names)
     return Track(members.dated(table).set_axis(names), series, None)

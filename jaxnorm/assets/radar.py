@@ -4,8 +4,7 @@ import numpy as np
 
 from jaxnorm.assets.settings import COHERENCE_READINGS, SLIP_TOLERANCE
 from jaxnorm.core.arrays import Array
-from jaxnorm.detection.detector import Found
-from jaxnorm.noise.changes import Shape
+from jaxnorm.noise.changes import Changes, Shape
 from jaxnorm.settings import FAR
 
 
@@ -15,18 +14,18 @@ def whole_cycles(size: Array, cycle: float) -> np.ndarray:
     return (cycles > 0.5) & (np.abs(cycles - np.rint(cycles)) < SLIP_TOLERANCE)
 
 
-def slips_in(found: Found, time: np.ndarray, cycle: float) -> np.ndarray:
+def slips_in(changes: Changes, size: np.ndarray, time: np.ndarray, cycle: float) -> np.ndarray:
     """Return the (epochs, points) sum of the steps that are whole cycles.
 
     The step that ends a slip is one too, even if other movement has left it a little short of a cycle.
     """
-    steps, onset = np.where(found.changes.shape == Shape.STEP, found.size, 0), found.changes.onset
+    steps, onset = np.where(changes.shape == Shape.STEP, size, 0), changes.onset
     slipped = whole_cycles(steps, cycle)
     undoes = (np.abs(steps[:, None] + steps) < 2 * SLIP_TOLERANCE * cycle) & (
         np.abs(steps[:, None]) > cycle / 2
     )
     slipped |= (undoes & slipped & (onset[:, None] != onset)).any(1)
-    return found.changes.total(time, steps * slipped)
+    return changes.total(time, steps * slipped)
 
 
 def lost_coherence(residuals: np.ndarray, cycle: float) -> np.ndarray:

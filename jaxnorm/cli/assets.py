@@ -75,8 +75,8 @@ def structure_files(options: argparse.Namespace) -> list[str]:
     return [path for path in paths if path and Path(path).exists()]
 
 
-def combine(options: argparse.Namespace) -> str:
-    """`jaxnorm.combine` from two runs to files."""
+def combined(options: argparse.Namespace) -> str:
+    """Run `jaxnorm.combine` from two runs to files, and return the text to print."""
     from jaxnorm.analysis import combination
     from jaxnorm.analysis.loading import load
     from jaxnorm.analysis.output import MODEL

@@ -49,21 +49,23 @@ def with_reasons(findings: Findings) -> Findings:
         thin=thin.reindex(table.index, fill_value=0),
     )
     table.insert(
-        1,
+        2,
         "reason",
         [" ".join([_finding(findings, row), *_remarks(findings, row)]) for row in rows.itertuples()],
     )
     return replace(findings, assets=replace(assets, structures=table))
 
 
-def leading(findings: Findings) -> list[list[str]]:
+def opening(findings: Findings) -> list[list[str]]:
     """Return what opens a summary: lists of a sentence, and then the structures or places that it counts."""
     assets, blocks = findings.assets, []
     if assets is not None and assets.structures is not None:
         table = assets.structures
+        new = int(table["new"].sum())
+        news = f" Newly changed since the previous run: {new:,}." * (findings.previous is not None)
         notable = table[(table["state"] != "unchanged") | (table["over_limit"] != "") | is_fast(table)]
         lines = [f"{name(label)}: {reason}" for label, reason in notable["reason"][:NAMED].items()]
-        blocks.append([_structures(table), *lines, *_more(len(notable), "structures")])
+        blocks.append([_structures(table) + news, *lines, *_more(len(notable), "structures")])
     if assets is not None and assets.places is not None and len(table := assets.places):
         shown = NAMED if assets.structures is None else 0
         lines = [_place(findings, label, row) for label, row in table[:shown].iterrows()]
@@ -143,16 +145,21 @@ def _place(findings: Findings, label: Any, row: pd.Series) -> str:
     )
 
 
-def _change(findings: Findings, kind: str, size: float, onset: Any) -> str:
+def _change(findings: Findings, kind: str, size: float, onset: Any, unit: str | None = None) -> str:
     noun = "change of thermal coefficient" if kind == "thermal" else kind
-    sized = amount(findings, size, PER.get(kind, ""), signed=True)
+    sized = amount(findings, size, PER.get(kind, ""), True, unit)
     return f"{'an' if noun[0] in 'ae' else 'a'} {noun} of {sized} from about {date(findings, onset)}"
+
+
+def _unit(row: Any) -> str | None:
+    return row.unit if isinstance(getattr(row, "unit", None), str) else None
 
 
 def _finding(findings: Findings, row: Any) -> str:
     """Say what decided a structure's state."""
     if row.state == "unchanged":
-        return f"No change was found; a step of {amount(findings, row.detectable_step)} would have been."
+        step = amount(findings, row.detectable_step, own=_unit(row))
+        return f"No change was found; a step of {step} would have been."
     if row.state == "not_checked":
         return f"Not checked: {UNCHECKED.get(row.not_checked_for, 'its readings are stuck')}."
     if row.kind == "surroundings":
@@ -163,7 +170,7 @@ def _finding(findings: Findings, row: Any) -> str:
             if row.measure == "points"
             else "Its latest readings are far off, but too few to be sure."
         )
-    change = _change(findings, row.kind, row.size, row.onset)
+    change = _change(findings, row.kind, row.size, row.onset, _unit(row))
     if row.measure == "points":
         if row.kind == "slip":
             return (
