@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from jaxnorm import paper as paper
     from jaxnorm import plot as plot
     from jaxnorm import simulate as simulate
+    from jaxnorm.analysis.combination import combine as combine
     from jaxnorm.analysis.comparison import compare as compare
     from jaxnorm.analysis.forecasting import forecast as forecast
     from jaxnorm.analysis.loading import load as load
+    from jaxnorm.analysis.register import Structures as Structures
     from jaxnorm.analysis.result import Result as Result
     from jaxnorm.analysis.run import analyze as analyze
     from jaxnorm.analysis.run import monitor as monitor
@@ -56,6 +58,8 @@ _HOMES = {
     "monitor": "analysis.run",
     "forecast": "analysis.forecasting",
     "compare": "analysis.comparison",
+    "combine": "analysis.combination",
+    "Structures": "analysis.register",
     "Result": "analysis.result",
     "load": "analysis.loading",
     "save": "analysis.saving",

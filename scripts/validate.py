@@ -6,6 +6,7 @@ import sys
 import time
 
 STUDIES = ["false_alarms", "power", "intervals", "changes", "faults", "records", "forecasts", "bayesian"]
+STUDIES += ["structures"]
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from jaxnorm.analysis.baseline import Baseline
 from jaxnorm.analysis.history import History
+from jaxnorm.analysis.inventory import Scope
 from jaxnorm.analysis.judge import Points
 from jaxnorm.analysis.judges import Judges
 from jaxnorm.analysis.methods import BuiltInMethod, CustomMethod
@@ -60,6 +61,7 @@ class Model:
         partitions: All the points.
         reading: The command's options for reading files.
         history: The alarms of the runs so far.
+        scope: The structures, and the radar's phase cycle.
     """
 
     method: Any
@@ -73,6 +75,7 @@ class Model:
     partitions: Sequence[Partition] = ()
     reading: dict[str, Any] = field(default_factory=dict)
     history: History = field(default_factory=History)
+    scope: Scope = field(default_factory=Scope)
 
     def __repr__(self) -> str:
         epochs = self.timeline.epochs

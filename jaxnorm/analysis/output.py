@@ -13,6 +13,7 @@ import pandas as pd
 
 from jaxnorm import io
 from jaxnorm.analysis.judge import Judged, Points
+from jaxnorm.analysis.layers import write_assets
 from jaxnorm.analysis.model import Model
 from jaxnorm.analysis.saving import partitions_of, save
 from jaxnorm.analysis.series import Decomposition
@@ -78,7 +79,9 @@ class Destination:
         """Join the pieces, and add the report and the model. Returns the model as it will be on disk."""
         from jaxnorm.report.page import write_report
 
-        io.write_table_piece(self._piece("alarms", 0), self.format, model.layout, findings.alarms)
+        pieces = [self._piece("points", number) for number in range(len(model.partitions))]
+        alarms = write_assets(findings, self.staging, self.format, pieces)
+        io.write_table_piece(self._piece("alarms", 0), self.format, model.layout, alarms)
         for first in sorted(self.scratch.glob("*.0")):
             pieces = sorted(self.scratch.glob(f"{first.stem}.*"), key=lambda piece: int(piece.suffix[1:]))
             io.join_pieces(pieces, self.staging / f"{first.stem}.{self.format}", self.format, model.layout)
@@ -161,7 +164,7 @@ def destination(
 
 def with_attributes(points: Points, judged: Judged) -> pd.DataFrame:
     """The points table with the input's own columns, under other names where ours have taken theirs."""
-    table, taken = judged.table, {"point", *judged.table.columns}
+    table, taken = judged.table, {"point", "structure", "place", "coherence_lost", *judged.table.columns}
     if points.attributes.columns.empty:
         return table
     attributes = points.attributes.rename(

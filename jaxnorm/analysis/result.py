@@ -15,6 +15,7 @@ from jaxnorm import io
 from jaxnorm.analysis.inputs import check_level, has_dates
 from jaxnorm.analysis.judge import Judged, Points
 from jaxnorm.analysis.judges import Judges
+from jaxnorm.analysis.layers import AssetTables
 from jaxnorm.analysis.model import Model, Partition
 from jaxnorm.analysis.output import destination, with_attributes
 from jaxnorm.analysis.screening import Outcome
@@ -28,7 +29,7 @@ from jaxnorm.report.status import state
 from jaxnorm.storage import can_save
 
 
-class Result:
+class Result(AssetTables):
     """Normalized series, a row for each point and for each alarm, and the model for later epochs.
 
     Series have the type and the labels of the input. After `monitor` they cover the epochs with new readings.
@@ -50,7 +51,7 @@ class Result:
 
     @property
     def state(self) -> str:
-        """The first of `changed`, `unconfirmed`, `not_checked` and `unchanged` that any point has."""
+        """The first of `changed`, `unconfirmed`, `not_checked` and `unchanged` at any point or structure."""
         return state(self.findings)
 
     @property
@@ -107,7 +108,7 @@ class Result:
         table = table.astype(
             dict.fromkeys(("method", "status", "verdict", "reason", "state", "not_checked_for"), "str")
         )
-        return table.assign(checked_until=self._as_given(table["checked_until"]))
+        return self._with_membership(table).assign(checked_until=self._as_given(table["checked_until"]))
 
     @cached_property
     def alarms(self) -> pd.DataFrame:
@@ -134,7 +135,7 @@ class Result:
         return change_posterior(
             series,
             around=row["onset"],
-            kind=row["kind"].replace("excursion", "step"),
+            kind=row["kind"].replace("excursion", "step").replace("slip", "step"),
             seed=seed,
         )
 

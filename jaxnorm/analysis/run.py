@@ -15,6 +15,7 @@ from jaxnorm import io
 from jaxnorm.analysis import inputs, references
 from jaxnorm.analysis.engine import Engine, engine_for
 from jaxnorm.analysis.instalment import Instalment
+from jaxnorm.analysis.inventory import Scope
 from jaxnorm.analysis.judge import Points
 from jaxnorm.analysis.judges import Judges
 from jaxnorm.analysis.learning import learn
@@ -49,6 +50,8 @@ def analyze(
     baseline_until: Any = None,
     false_alarm_rate: float = 0.01,
     *,
+    structures: Any = None,
+    wavelength: float | None = None,
     events: Events = None,
     interval: Any = None,
     all_correlations: bool = False,
@@ -67,6 +70,9 @@ def analyze(
         method: A built-in normalizer's name, or any `Normalizer`.
         baseline_until: The last healthy date (a row, without dates). None searches the whole record.
         false_alarm_rate: The chance that one healthy point raises an alarm in a year.
+        structures: A GIS layer of polygons or lines, the name of an attribute, a mapping from point to
+            name, or any of those with options, as `Structures`.
+        wavelength: The radar's, in metres, where the product states none. It tells slips from movement.
         events: Known offsets, periods to exclude and acknowledged alarms, as `io.read_events` takes them.
         interval: The time between rows that have no dates, such as "12D".
         all_correlations: Compute MIC and Kendall's tau on large records too.
@@ -87,6 +93,7 @@ def analyze(
         weather_for(normalizer, None)
     interval = None if dated else inputs.as_interval(interval)
     source = inputs.as_source(displacement, interval)
+    scope = Scope.of(source, structures, wavelength)
     epochs, weather = source.epochs, inputs.as_weather(environment, displacement, source)
     until = inputs.last_healthy(baseline_until, displacement, epochs, dated)
     logbook = Logbook().with_events(inputs.as_events(events, displacement, epochs, dated))
@@ -106,7 +113,7 @@ def analyze(
         reader = Reader(judges, model.sample.columns, MEASURES if small or all_correlations else MEASURES[:2])
         lazy = getattr(displacement, "chunks", None) is not None
         occasion = Occasion(None, notes, logbook.acknowledgements(Logbook(), epochs[0]))
-        model = replace(model, interval=interval)
+        model = replace(model, interval=interval, scope=scope, layout=scope.placed(model.layout))
         outcome = _screen(model, judges, reader, found.parts, found.points, occasion, folder, engine, lazy)
         return Result(_written(outcome, folder), None, displacement, paths)
 
@@ -183,6 +190,7 @@ def monitor(
         if record.added or (record.rows < timeline.fitted).any() or not timeline.fits_like(model.timeline):
             learned, judges, found = learn(model.method, record.source, timeline, rate, engine)
             later = replace(learned, interval=model.interval, reading=model.reading, history=model.history)
+            later = replace(later, scope=model.scope)
             load, parts = (
                 Reader(judges, later.sample.columns, model.partitions[0].load().correlations),
                 found.parts,
@@ -252,7 +260,11 @@ def _screen(
         occasion = occasion._replace(notes=[*occasion.notes, note])
     keep = not savable or (folder is None and not lazy)
     return screen_all(
-        model, Screen(load, judges, model.layout, SHOWN_POINTS / count, folder, keep), parts, occasion, engine
+        model,
+        Screen(load, judges, model.layout, SHOWN_POINTS / count, folder, keep, model.scope),
+        parts,
+        occasion,
+        engine,
     )
 
 

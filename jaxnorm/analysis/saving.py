@@ -11,6 +11,7 @@ from jaxnorm import settings, storage
 from jaxnorm.analysis.baseline import Baseline
 from jaxnorm.analysis.effects import Factors
 from jaxnorm.analysis.history import History
+from jaxnorm.analysis.inventory import Scope
 from jaxnorm.analysis.judge import Points
 from jaxnorm.analysis.logbook import Logbook
 from jaxnorm.analysis.model import InMemory, Model, Partition
@@ -115,6 +116,7 @@ def _to_mapping(model: Model) -> dict[str, Any]:
         "layout": asdict(model.layout),
         "interval": model.interval,
         "reading": model.reading,
+        "scope": model.scope.to_mapping(),
     }
 
 
@@ -170,5 +172,6 @@ def _from_mapping(saved: dict[str, Any]) -> Model:
         false_alarm_rate=saved["detector"]["false_alarm_rate"],
         interval=saved["interval"],
         reading=saved["reading"],
+        scope=Scope.from_mapping(saved.get("scope")),
         history=History(**saved["history"]),
     )

@@ -14,8 +14,10 @@ from jaxnorm.analysis import references
 from jaxnorm.analysis.alarms import with_q_values
 from jaxnorm.analysis.details import details, details_of, shared_detail
 from jaxnorm.analysis.engine import Engine
+from jaxnorm.analysis.inventory import Inventory, Scope
 from jaxnorm.analysis.judge import Judged, Points
 from jaxnorm.analysis.judges import Judges
+from jaxnorm.analysis.members import PartDigest
 from jaxnorm.analysis.methods import BuiltInMethod
 from jaxnorm.analysis.model import InMemory, Model, Partition
 from jaxnorm.analysis.notes import common_step, driver_warnings
@@ -25,6 +27,7 @@ from jaxnorm.correlation import coefficients
 from jaxnorm.detection.limits import hazard
 from jaxnorm.io.layout import hash_ids
 from jaxnorm.normalizers.chain import States
+from jaxnorm.report.assets import with_reasons
 from jaxnorm.report.content import Detail, Findings
 from jaxnorm.report.selection import ALL_DRAWN
 
@@ -83,6 +86,7 @@ class Digest(NamedTuple):
     partition: Partition | None
     judged: Judged | None
     ready: dict[Any, Detail]
+    members: PartDigest | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +99,7 @@ class Screen:
     shown_share: float
     out: Destination | None
     keep: bool
+    scope: Scope
 
     def __call__(self, numbered: tuple[int, object]) -> Digest:
         number, part = numbered
@@ -129,6 +134,7 @@ class Screen:
             partition,
             kept,
             ready,
+            self.scope.digest(self.layout, parts, judged),
         )
 
 
@@ -163,8 +169,11 @@ def screen_all(model: Model, screen: Screen, parts: Sequence, occasion: Occasion
     digests: list[Digest] = []
     alarmed: list[pd.DataFrame] = []
     alarms = [judge.shared_alarms for judge in judges]
+    scratch = screen.out.scratch if screen.out else None
+    inventory = Inventory(model.scope, model.layout, judges.first, model.false_alarm_rate, scratch)
     for digest in engine.map(screen, list(enumerate(parts)), "Screening"):
-        digests.append(digest._replace(alarmed=None))
+        inventory.add(digest.members)
+        digests.append(digest._replace(alarmed=None, members=None))
         alarms.append(digest.alarms)
         alarmed.append(digest.alarmed)
         if sum(map(len, alarmed)) > 4 * SHOWN_ALARMED:
@@ -177,7 +186,7 @@ def screen_all(model: Model, screen: Screen, parts: Sequence, occasion: Occasion
     if occasion.seam is not None and references.jumps_at(occasion.seam, judges, model.sample, table, tests):
         history = replace(history, seams=(*history.seams, occasion.seam))
     table, rigid = references.as_one(table, history.seams, timeline.epochs, tests)
-    table = with_q_values(table, series, until)
+    table = model.scope.with_slips(with_q_values(table, series, until), until)
     table, revisions, history = history.continued(table, timeline.epochs[-1], occasion.acknowledgements)
     partitions = [
         digest.partition or InSource(screen.load, part) for digest, part in zip(digests, parts, strict=True)
@@ -205,7 +214,9 @@ def screen_all(model: Model, screen: Screen, parts: Sequence, occasion: Occasion
         notes=(*occasion.notes, *timeline.notes()),
         details=partial(details, partitions, judges, table, hashes, ready),
         shared=shared_detail(judges, table),
+        assets=inventory.assets(),
     )
+    findings, model = with_reasons(findings), replace(model, scope=model.scope.after(findings.assets))
     judged = [digest.judged for digest in digests if digest.judged is not None]
     return Outcome(
         replace(model, partitions=partitions, history=history), judges, findings, judged or None, hashes

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from jaxnorm import __version__
+from jaxnorm.cli.assets import add_combine, add_structures
 from jaxnorm.normalizers.registry import METHODS
 
 DISPLACEMENT_OPTIONS = (
@@ -49,6 +50,7 @@ def parser() -> argparse.ArgumentParser:
         "--all-correlations", action="store_true", help="compute MIC and Kendall's tau on large records too"
     )
     _add_screening(analyze, 0.01, "0.01")
+    add_structures(analyze)
 
     monitor = command("monitor", "add readings, weather or events to a saved model, and judge them")
     monitor.add_argument("model", metavar="MODEL", help="model.jaxnorm of an earlier run")
@@ -61,6 +63,8 @@ def parser() -> argparse.ArgumentParser:
         help="take values that differ from the model's",
     )
     _add_screening(monitor, None, "the model's")
+
+    add_combine(command("combine", "give vertical and horizontal movement from two radar tracks"))
 
     compare = command("compare", "score every method on a record")
     _add_files(compare)

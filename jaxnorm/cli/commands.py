@@ -16,6 +16,7 @@ from jaxnorm.analysis.model import as_model
 from jaxnorm.analysis.output import destination
 from jaxnorm.analysis.result import Result
 from jaxnorm.cli.arguments import DISPLACEMENT_OPTIONS, Closing, command_line
+from jaxnorm.cli.assets import combined, structure_files, structures_of
 from jaxnorm.errors import InputError
 from jaxnorm.report.status import exit_status
 
@@ -62,6 +63,8 @@ def analyze(options: argparse.Namespace) -> Closing:
             options.method,
             options.baseline_until,
             options.false_alarm_rate,
+            structures=structures_of(options),
+            wavelength=options.wavelength,
             events=_events(options, source.epochs),
             all_correlations=options.all_correlations,
             out=replace(out, reading=_remembered(options)),
@@ -98,6 +101,12 @@ def monitor(options: argparse.Namespace) -> Closing:
         )
         options.closing = _closing(result, options)
     return options.closing
+
+
+def combine(options: argparse.Namespace) -> Closing:
+    """`jaxnorm.combine` from two runs to files."""
+    _check_device(options)
+    return Closing(combined(options))
 
 
 def compare(options: argparse.Namespace) -> Closing:
@@ -166,7 +175,8 @@ def _remembered(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _inputs(options: argparse.Namespace) -> list[str]:
-    return [path for path in (options.displacement, options.environment, vars(options).get("events")) if path]
+    paths = options.displacement, options.environment, vars(options).get("events"), *structure_files(options)
+    return [path for path in paths if path]
 
 
 def _check_device(options: argparse.Namespace) -> None:

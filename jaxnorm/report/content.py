@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from jaxnorm.assets.tables import Assets
 from jaxnorm.io.layout import Layout
 from jaxnorm.io.quantities import TEMPERATURE, Quantity
 
@@ -69,6 +70,7 @@ class Findings:
         notes: Sentences on what the run understood and left out.
         details: Gives a `Detail` for each of some points. One call for many is much faster than many calls.
         shared: The `Detail` of shared movement, where there are enough points to have any.
+        assets: Structures and places, where there are any structures, coordinates or a wavelength.
     """
 
     layout: Layout
@@ -92,6 +94,7 @@ class Findings:
     notes: tuple[str, ...]
     details: Callable[[Sequence[Any]], list[Detail]]
     shared: Detail | None
+    assets: Assets | None = None
 
     @property
     def thermal(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from jaxnorm import __version__
-from jaxnorm.report import words
+from jaxnorm.report import asset_status, words
 from jaxnorm.report.content import Findings
 
 STATES = ("changed", "unconfirmed", "not_checked", "unchanged")
@@ -17,15 +17,18 @@ LISTED_ALARMS = 1_000
 
 
 def state(findings: Findings) -> str:
-    """Return the first of the states that any point has."""
-    return next(state for state in STATES if findings.counts.get(f"state:{state}"))
+    """Return the first of the states that any point or structure has."""
+    others = asset_status.structure_states(findings)
+    return next(state for state in STATES if findings.counts.get(f"state:{state}") or state in others)
 
 
 def exit_status(findings: Findings, fail_on: Collection[str]) -> int:
     """Return the status that the conditions in `fail_on` ask for. An alarm comes first."""
-    if "alarm" in fail_on and (len(words.news(findings)) or findings.counts.get("latest_far_off")):
+    raised = len(words.news(findings)) or findings.counts.get("latest_far_off")
+    if "alarm" in fail_on and (raised or asset_status.raised_structures(findings)):
         return ALARMED
-    return UNCHECKED if "unchecked" in fail_on and words.tally(findings, "not_checked_for") else 0
+    unchecked = words.tally(findings, "not_checked_for") or asset_status.unchecked_structures(findings)
+    return UNCHECKED if "unchecked" in fail_on and unchecked else 0
 
 
 def write_summary(findings: Findings, path: Path) -> None:
@@ -55,6 +58,7 @@ def write_summary(findings: Findings, path: Path) -> None:
         "withdrawn_alarms": findings.revisions.withdrawn[:LISTED_ALARMS],
         "latest_far_off": _records(doubtful.loc[doubtful["latest_far_off"], dated]),
         "not_checked": _records(doubtful.loc[doubtful["not_checked_for"] != "", [*dated, "not_checked_for"]]),
+        **{name: _records(table) for name, table in asset_status.listed_assets(findings).items()},
         "warnings": findings.warnings,
         "notes": list(dict.fromkeys((*findings.layout.notes, *findings.notes))),
     }

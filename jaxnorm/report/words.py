@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm.io import printable
+from jaxnorm.report.assets import opening, radar
 from jaxnorm.report.content import Findings
 from jaxnorm.report.spelling import amount, counted, date, name, number, percent
 
@@ -43,7 +44,8 @@ def summary(findings: Findings) -> str:
     read = [_wrapped(text, f"{label + ':':<11}") for label, text in understood(findings)]
     found = [_wrapped(sentence, "  - ") for sentence in leading(findings)]
     rest = [_wrapped(sentence, "") for sentence in (*chance(findings), *context(findings).values())]
-    return "\n".join([_wrapped(headline(findings), ""), *found, *rest, "", *read])
+    first = [_wrapped(text, "  - " * bool(n)) for block in opening(findings) for n, text in enumerate(block)]
+    return "\n".join([*first, _wrapped(headline(findings), ""), *found, *rest, "", *read])
 
 
 def _wrapped(text: str, lead: str) -> str:
@@ -123,7 +125,7 @@ def headline(findings: Findings) -> str:
     elif count := sum(tally(findings, "not_checked_for").values()):
         sentences.append(f"{_share(count, points)} could not be checked up to the last epoch.")
     if states.get("unchanged") == points and not sentences:
-        return f"No change was found {when}."
+        return f"No change was found {'at any one point ' * bool(opening(findings))}{when}."
     if states.get("unchanged") and not (len(alarms) or states.get("changed")):
         sentences.append(f"At the other {states['unchanged']:,}, no change was found {when}.")
     return " ".join(sentences)
@@ -278,6 +280,7 @@ def context(findings: Findings) -> dict[str, str]:
         if findings.drivers and not findings.thermal
         else "",
         "Steady trend": _spread(findings, "velocity", "The steady trend, which raises no alarm, is", "year"),
+        "Radar": radar(findings),
         "Sensors": sufficiency(findings),
         "Left out": _failures(findings),
         "Units": ""
