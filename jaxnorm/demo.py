@@ -1,44 +1,65 @@
-"""A simulated bridge with a step hidden in its thermal movement, as files to analyse and to copy."""
+"""A small simulated portfolio of bridges with one fault, as files to analyse and to copy."""
 
+import json
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
+import shapely
 
-from jaxnorm.simulate import structure
+from jaxnorm.assets.geometry import transformed
+from jaxnorm.simulate import portfolio
 
-PIERS = 8
-DAMAGED = "Pier 5"
-STEP = -6.0  # mm
-BASELINE_UNTIL = "2022-12-31"
-ONSET = "2023-05-13"
+TITLE = "Six simulated bridges"
+BRIDGES = (
+    "Canal Bridge",
+    "Mill Viaduct",
+    "Station Overpass",
+    "River Bridge",
+    "Harbour Ramp",
+    "Quarry Bridge",
+)
+SETTLEMENT = 20.0  # mm
+SEED = 0
 
 
-def write_inputs(folder: str | Path) -> dict[str, Any]:
-    """Write displacements (a row per pier) and temperatures (a row per day) into an existing folder.
+class Demo(NamedTuple):
+    """The demo's inputs, and the truth about them."""
 
-    Returns:
-        The paths `displacement` and `environment`, the date `baseline_until`, and the true `story`.
-    """
-    scene = structure(
-        PIERS, 137, start="2020-01-05", thermal_coefficient=(0.6, 1.2), lag_days=2, noise=1.0, seed=0
-    )
-    names = pd.Index([f"Pier {number}" for number in range(1, PIERS + 1)], name="point")
-    measured = scene.with_step(STEP, ONSET, scene.displacement.columns[names == DAMAGED]).displacement
-    series = (measured - measured.iloc[0]).round(1).T.set_axis(names)
-    series.columns = measured.index.strftime("%Y-%m-%d (mm)")
-    along = np.arange(PIERS)
-    places = pd.DataFrame({"longitude": 8 + 0.0008 * along, "latitude": 50 + 0.00005 * along}, names)
-    paths = {
-        "displacement": Path(folder) / "simulated-bridge.csv",
-        "environment": Path(folder) / "simulated-weather.csv",
+    files: dict[str, Path]  # the displacement, the environment and the structures
+    lines: dict[str, shapely.LineString]  # in degrees
+    baseline_until: str
+    faulty: str
+    onset: pd.Timestamp
+    story: str
+
+
+def write_inputs(folder: str | Path) -> Demo:
+    """Write displacements (a row per point), temperatures and the bridges' lines into an existing folder."""
+    scene = portfolio(len(BRIDGES), 1, movement=SETTLEMENT, spacing=2.0, atmosphere=1.0, slips=0, seed=SEED)
+    names, track = dict(zip(scene.lines, BRIDGES, strict=True)), scene.tracks[0]
+    files = {
+        "displacement": Path(folder, "simulated-bridges.csv"),
+        "environment": Path(folder, "simulated-weather.csv"),
+        "structures": Path(folder, "simulated-bridges.geojson"),
     }
-    places.round(5).join(series).to_csv(paths["displacement"])
-    scene.environment.round(1).rename_axis("date").to_csv(paths["environment"])
-    swing = np.ptp(scene.thermal.to_numpy()[:, names.get_loc(DAMAGED)])
+    series = track.round(1).T
+    series.columns = track.index.strftime("%Y-%m-%d %H:%M (mm)")
+    degrees = transformed(track.attrs["origin"].attributes.to_numpy(), scene.crs, "EPSG:4326").round(6)
+    pd.DataFrame(degrees, series.index, ["longitude", "latitude"]).join(series).to_csv(files["displacement"])
+    scene.environment.round(1).rename_axis("time").to_csv(files["environment"])
+    lines = {
+        names[name]: shapely.transform(line, lambda xy: transformed(xy, scene.crs, "EPSG:4326").round(6))
+        for name, line in scene.lines.items()
+    }
+    features = [
+        {"type": "Feature", "properties": {"name": name}, "geometry": line.__geo_interface__}
+        for name, line in lines.items()
+    ]
+    files["structures"].write_text(json.dumps({"type": "FeatureCollection", "features": features}, indent=1))
+    (fault,) = scene.truth[scene.truth["fault"] != ""].itertuples()
     story = (
-        f"A simulated bridge with {PIERS} piers, measured every 12 days. The truth: {DAMAGED} settles by "
-        f"{-STEP:g} mm on {ONSET}, hidden in {swing:.0f} mm of thermal movement."
+        f"{TITLE}, measured by radar every 12 days. The truth: from {fault.onset:%Y-%m-%d}, the pier of "
+        f"{names[fault.Index]} at {fault.station:.0f} m settles, by {SETTLEMENT:g} mm in the end."
     )
-    return paths | {"baseline_until": BASELINE_UNTIL, "story": story}
+    return Demo(files, lines, f"{scene.baseline_until:%Y-%m-%d}", names[fault.Index], fault.onset, story)

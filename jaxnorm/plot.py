@@ -1,4 +1,4 @@
-"""The report's figures, for notebooks, slides and papers.
+"""Figures of a result, for notebooks, slides and papers.
 
 Each function takes a `Result` and returns a matplotlib `Figure`, which shows in a notebook and has `savefig`.
 None of them uses pyplot or changes matplotlib's settings.
@@ -14,7 +14,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from jaxnorm.errors import InputError
-from jaxnorm.report import maps, quantities, selection, words
+from jaxnorm.report import context, maps, quantities, selection
 from jaxnorm.report.content import Detail, Findings
 from jaxnorm.report.series import alarm_figure, series_figure
 
@@ -35,7 +35,7 @@ def series(result: Analysed, points: Hashable | Iterable[Hashable] = None) -> Fi
 
     Args:
         result: From `analyze` or `monitor`.
-        points: One point or several; by default those that the report shows.
+        points: One point or several; by default those of normalized.png.
     """
     return series_figure(result.findings, _details(result.findings, points))
 
@@ -72,7 +72,7 @@ def map(result: Analysed) -> Figure:
 
 def detectable_step(result: Analysed) -> Figure:
     """The smallest step that is found 9 times in 10 within 10 epochs: by point, or as a histogram."""
-    if words.known(result.findings, "detectable_step").empty:
+    if context.known(result.findings, "detectable_step").empty:
         raise InputError("No point has a detectable step: see the status column of result.points.")
     return quantities.detectable_figure(result.findings)
 

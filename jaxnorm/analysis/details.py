@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -19,7 +20,7 @@ from jaxnorm.io.layout import hash_ids
 from jaxnorm.normalizers.auto.response import Response
 from jaxnorm.normalizers.auto.terms import SEASON
 from jaxnorm.normalizers.estimates import margin_95
-from jaxnorm.report.content import Detail
+from jaxnorm.report.content import Curve, Detail
 
 CURVE_POINTS = 40
 
@@ -41,9 +42,7 @@ def details(
     for partition, held in zip(partitions, hashes, strict=True):
         if len(found) < len(wanted) and np.isin(hash_ids(wanted), held).any():
             points = partition.load()
-            which = np.flatnonzero(points.ids.isin(wanted))
-            arrays = take_points((points.values, points.states, points.correlations), which)
-            points = Points(points.ids[which], points.attributes.iloc[which], *arrays)
+            points = _some_points(points, np.flatnonzero(points.ids.isin(wanted)))
             parts = judges[points.ids].decompose(points)
             found |= details_of(parts, parts.judge(parts))
     if unknown := [name for name in wanted if name not in found]:
@@ -68,9 +67,26 @@ def shared_detail(judges: Judges, alarms: pd.DataFrame) -> Detail | None:
     return Detail(None, pd.DataFrame(series, judge.around.timeline.epochs), None, own, judge.unit)
 
 
+def some_of(parts: Decomposition, which: np.ndarray) -> Decomposition:
+    """Narrow a part to some of its points without examining them again. It has no estimates."""
+    count, examined = len(parts.points.ids), parts.examined
+
+    def take(array: Any) -> Any:
+        return take_points(array, which) if np.shape(array)[-1:] == (count,) else array
+
+    narrow = jax.tree.map(take, examined._replace(readings=None))
+    narrow = narrow._replace(readings=examined.readings.take(which))
+    return Decomposition(parts.judge, _some_points(parts.points, which), narrow, {})
+
+
+def _some_points(points: Points, which: np.ndarray) -> Points:
+    arrays = take_points((points.values, points.states, points.correlations), which)
+    return Points(points.ids[which], points.attributes.iloc[which], *arrays)
+
+
 def details_of(parts: Decomposition, judged: Judged) -> dict[Any, Detail]:
     """Return the details of points that have been judged. Their alarms have no q-values yet."""
-    judge, points, examined, timeline = parts.judge, parts.points, parts.examined, parts.judge.around.timeline
+    judge, points, timeline = parts.judge, parts.points, parts.judge.around.timeline
     columns = {
         "measured": points.values,
         "environmental": points.values - judged.normalized,
@@ -80,41 +96,53 @@ def details_of(parts: Decomposition, judged: Judged) -> dict[Any, Detail]:
         **dict(zip(("low", "high"), parts.expectation.band(0.95), strict=True)),
         "chart": judged.chart,
     }
-    curves = [None] * len(points.ids)
-    if timeline.drivers:
-        rows, fit = judge.around.rows, examined.detection.fit
-        temperature, size = timeline.conditions.drivers[:, 0], 2 + judge.baseline.response.basis.shape[1]
-        grid = np.linspace(temperature[rows].min(), temperature[rows].max(), CURVE_POINTS)
-        steady, seen = (_steady_terms(judge, values) for values in (grid, temperature[rows]))
-        coefficients, covariance = fit.posterior.mean[:size], fit.posterior.covariance[:size, :size]
-        error = np.sqrt(np.einsum("gi,ijp,gj->gp", steady, covariance, steady).clip(0))
-        curve, margin = steady @ coefficients, margin_95(error, fit.posterior.degrees_of_freedom)
-        curves = [
-            None
-            if status
-            else pd.DataFrame({"response": middle, "low": middle - half, "high": middle + half}, grid)
-            for status, middle, half in zip(examined.status, curve.T, margin.T, strict=True)
-        ]
-        thermal = np.full(points.values.shape, np.nan)
-        thermal[rows] = seen @ coefficients + parts.fit_residuals[rows]
-        columns |= {"temperature": np.broadcast_to(temperature[:, None], thermal.shape), "thermal": thermal}
-    return {
-        name: Detail(
-            name,
-            pd.DataFrame({label: values[:, number] for label, values in columns.items()}, timeline.epochs),
-            curves[number],
-            judged.alarms,
-            judge.unit,
+    curves = {driver: _curves(parts, number) for number, driver in enumerate(timeline.drivers)}
+    found = {}
+    for number, name in enumerate(points.ids):
+        series = {label: values[:, number] for label, values in columns.items()}
+        own, response = {driver: each[number] for driver, each in curves.items()}, None
+        if own:
+            response, readings = own[timeline.drivers[0]]
+            series["temperature"] = timeline.conditions.drivers[:, 0]
+            series["thermal"] = np.full(len(timeline.epochs), np.nan)
+            series["thermal"][judge.around.rows] = readings
+        if parts.examined.status[number]:
+            own, response = {}, None
+        effects = {
+            cause: pd.Series(part[:, number], timeline.epochs) for cause, part in parts.effects.items()
+        }
+        table = pd.DataFrame(series, timeline.epochs)
+        found[name] = Detail(name, table, response, judged.alarms, judge.unit, effects, own)
+    return found
+
+
+def _curves(parts: Decomposition, driver: int) -> list[Curve]:
+    """Return each point's steady response to a driver, with the other drivers at their usual values."""
+    judge, posterior, rows = parts.judge, parts.examined.detection.fit.posterior, parts.judge.around.rows
+    values, size = (
+        judge.around.timeline.conditions.drivers[rows, driver],
+        2 + judge.baseline.response.basis.shape[1],
+    )
+    grid = np.linspace(values.min(), values.max(), CURVE_POINTS)
+    steady, seen = (_steady_terms(judge, driver, own) for own in (grid, values))
+    coefficients, covariance = posterior.mean[:size], posterior.covariance[:size, :size]
+    error = np.sqrt(np.einsum("gi,ijp,gj->gp", steady, covariance, steady).clip(0))
+    curve, margin = steady @ coefficients, margin_95(error, posterior.degrees_of_freedom)
+    readings = seen @ coefficients + parts.fit_residuals[rows]
+    return [
+        Curve(
+            pd.DataFrame({"response": middle, "low": middle - half, "high": middle + half}, grid),
+            pd.Series(own, values),
         )
-        for number, name in enumerate(points.ids)
-    }
+        for middle, half, own in zip(curve.T, margin.T, readings.T, strict=True)
+    ]
 
 
-def _steady_terms(judge: Judge, temperatures: np.ndarray) -> np.ndarray:
-    """Return the regressors in the middle of the fit, once each temperature has soaked in."""
+def _steady_terms(judge: Judge, driver: int, values: np.ndarray) -> np.ndarray:
+    """Return the regressors in the middle of the fit, once each value of a driver has soaked in."""
     around, (terms, basis) = judge.around, judge.baseline.response
-    drivers, lags = np.tile(around.units.center, (len(temperatures), 1)), len(around.timeline.lags)
-    drivers[:, 0] = temperatures
+    drivers, lags = np.tile(around.units.center, (len(values), 1)), len(around.timeline.lags)
+    drivers[:, driver] = values
     time = np.full(len(drivers), around.time[around.rows].mean())
     design = around.standardized(
         Conditions(time, drivers, np.repeat(drivers[..., None], lags, 2), np.zeros((len(time), lags)))

@@ -28,6 +28,8 @@ from jaxnorm.errors import InputError
 PER_METRE = {"m": 1.0, "cm": 100.0, "mm": 1000.0}
 # Radars that measure displacement have wavelengths from 4 mm on the ground to 70 cm in orbit.
 WAVELENGTHS = (0.001, 1.0)
+# The pages show the series of as many places as have this many readings.
+PLACE_READINGS = 400_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +155,7 @@ class Inventory:
                 numbers = _first(self.siting.groups, len(table))
                 membership["structure"] = pd.Categorical.from_codes(numbers, self.siting.names)
             if "x" in table and not layout.units:
-                tables["places"], membership["place"] = self._places()
+                tables["places"], tables["place_series"], membership["place"] = self._places()
             if self.scope.register is not None:
                 tables |= self._structures(self.scope.register)
         membership = membership.join(table.filter(["coherence_lost"]))
@@ -169,13 +171,17 @@ class Inventory:
         self._series.close()
         self._scores.close()
 
-    def _places(self) -> tuple[pd.DataFrame, Any]:
-        """Return the places, and each point's."""
+    def _places(self) -> tuple[pd.DataFrame, np.ndarray, Any]:
+        """Return the places, the series of the first of them, and each point's place."""
         members, count = self.members, self._starts[-1]
         places, groups = find_places(members, self._scores.whole())
         numbers = _first(groups, count)
         places = self.located(members.dated(places), outlines(groups, members.positions))
-        return places, pd.arrays.IntegerArray(numbers + 1, numbers < 0)
+        around = members.judge.around
+        shown = min(groups.size, PLACE_READINGS // len(around.time))
+        pooled = members.pool(groups.where(groups.group < shown)._replace(size=shown))
+        series = pooled.series + np.outer(around.time - around.time[around.rows].mean(), pooled.estimates[1])
+        return places, series, pd.arrays.IntegerArray(numbers + 1, numbers < 0)
 
     def _structures(self, register: Register) -> dict[str, Any]:
         members, siting = self.members, self.siting

@@ -22,6 +22,7 @@ from jaxnorm.normalizers.base import BlockNormalizer
 from jaxnorm.normalizers.chain import Chain
 from jaxnorm.normalizers.fitted import Labels
 from jaxnorm.normalizers.protocol import FittedNormalizer
+from jaxnorm.report.content import Heading
 
 
 class Partition(Protocol):
@@ -62,6 +63,7 @@ class Model:
         reading: The command's options for reading files.
         history: The alarms of the runs so far.
         scope: The structures, and the radar's phase cycle.
+        heading: The title, the client and the author of its pages.
     """
 
     method: Any
@@ -76,6 +78,7 @@ class Model:
     reading: dict[str, Any] = field(default_factory=dict)
     history: History = field(default_factory=History)
     scope: Scope = field(default_factory=Scope)
+    heading: Heading = field(default_factory=Heading)
 
     def __repr__(self) -> str:
         epochs = self.timeline.epochs

@@ -146,6 +146,7 @@ def destination(
     names = [
         *(f"{table}.{format}" for table in TABLES if format),
         "report.html",
+        "map.html",
         "normalized.png",
         "summary.json",
         MODEL,

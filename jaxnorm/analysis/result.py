@@ -158,7 +158,7 @@ class Result(AssetTables):
             warnings.warn(f"No model file was written: {model.name} cannot be saved.", stacklevel=2)
 
     def __repr__(self) -> str:
-        from jaxnorm.report.words import summary
+        from jaxnorm.report.terminal import summary
 
         return summary(self.findings)
 

@@ -25,7 +25,7 @@ from jaxnorm.analysis.methods import CustomMethod
 from jaxnorm.analysis.model import Model, as_model
 from jaxnorm.analysis.output import Destination, destination
 from jaxnorm.analysis.result import Result
-from jaxnorm.analysis.screening import SHOWN_POINTS, Occasion, Outcome, Reader, Screen, screen_all
+from jaxnorm.analysis.screening import Occasion, Outcome, Reader, Screen, screen_all
 from jaxnorm.analysis.succession import check_succeeds
 from jaxnorm.analysis.timeline import Timeline
 from jaxnorm.correlation import MEASURES
@@ -58,6 +58,9 @@ def analyze(
     out: Folder = None,
     format: str = "csv",
     series: Sequence[str] = (),
+    title: str | None = None,
+    client: str | None = None,
+    author: str | None = None,
     scheduler: Any = None,
     progress: bool = False,
 ) -> Result:
@@ -79,6 +82,7 @@ def analyze(
         out: Write the result to this folder while it is computed, so that memory does not grow.
         format: Of the tables in `out`: "csv", "parquet" or "gpkg".
         series: Further tables for `out`: any of "expected", "band", "effects" and "residuals".
+        title, client, author: For the head of the report and the map. The model remembers them.
         scheduler: A Dask scheduler's address, or a `Client`, to do the work on a cluster.
         progress: Show progress bars on long work.
 
@@ -114,6 +118,7 @@ def analyze(
         lazy = getattr(displacement, "chunks", None) is not None
         occasion = Occasion(None, notes, logbook.acknowledgements(Logbook(), epochs[0]))
         model = replace(model, interval=interval, scope=scope, layout=scope.placed(model.layout))
+        model = replace(model, heading=model.heading.updated(title, client, author))
         outcome = _screen(model, judges, reader, found.parts, found.points, occasion, folder, engine, lazy)
         return Result(_written(outcome, folder), None, displacement, paths)
 
@@ -130,6 +135,9 @@ def monitor(
     out: Folder = None,
     format: str | None = None,
     series: Sequence[str] | None = None,
+    title: str | None = None,
+    client: str | None = None,
+    author: str | None = None,
     scheduler: Any = None,
     progress: bool = False,
 ) -> Result:
@@ -149,6 +157,7 @@ def monitor(
             replaces just those values. "release" also moves the others to the new values' reference.
         false_alarm_rate: A new rate, for the whole record.
         format, series: As in `analyze`. By default, what `out` has now.
+        title, client, author: As in `analyze`. By default, the model's.
         out, scheduler, progress: As in `analyze`.
     """
     model = as_model(model)
@@ -199,6 +208,7 @@ def monitor(
         else:
             later = _carried_on(replace(model, timeline=timeline, false_alarm_rate=rate), record)
             judges = later.judges()
+        later = replace(later, heading=model.heading.updated(title, client, author))
         rows = None if source is None else record.rows
         occasion = Occasion(
             rows,
@@ -261,7 +271,7 @@ def _screen(
     keep = not savable or (folder is None and not lazy)
     return screen_all(
         model,
-        Screen(load, judges, model.layout, SHOWN_POINTS / count, folder, keep, model.scope),
+        Screen(load, judges, model.layout, count, folder, keep, model.scope),
         parts,
         occasion,
         engine,

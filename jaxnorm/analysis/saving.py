@@ -24,6 +24,7 @@ from jaxnorm.noise.changes import Changes
 from jaxnorm.normalizers.auto.response import FoldResponses, Response
 from jaxnorm.normalizers.auto.terms import Terms
 from jaxnorm.normalizers.chain import Chain
+from jaxnorm.report.content import Heading
 
 # The points of a larger file stay in it, and are read part by part.
 LOADED_BYTES = 100 * 2**20
@@ -117,6 +118,7 @@ def _to_mapping(model: Model) -> dict[str, Any]:
         "interval": model.interval,
         "reading": model.reading,
         "scope": model.scope.to_mapping(),
+        "heading": model.heading._asdict(),
     }
 
 
@@ -173,5 +175,6 @@ def _from_mapping(saved: dict[str, Any]) -> Model:
         interval=saved["interval"],
         reading=saved["reading"],
         scope=Scope.from_mapping(saved.get("scope")),
+        heading=Heading(**saved.get("heading", {})),
         history=History(**saved["history"]),
     )

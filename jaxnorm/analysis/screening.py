@@ -23,6 +23,7 @@ from jaxnorm.analysis.model import InMemory, Model, Partition
 from jaxnorm.analysis.notes import common_step, driver_warnings
 from jaxnorm.analysis.output import Destination, with_attributes
 from jaxnorm.analysis.saving import InScratch
+from jaxnorm.analysis.sketching import Collector, Sketch, sketch
 from jaxnorm.correlation import coefficients
 from jaxnorm.detection.limits import hazard
 from jaxnorm.io.layout import hash_ids
@@ -87,6 +88,7 @@ class Digest(NamedTuple):
     judged: Judged | None
     ready: dict[Any, Detail]
     members: PartDigest | None
+    sketch: Sketch
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +98,7 @@ class Screen:
     load: Callable[[Any], Points]
     judges: Judges
     layout: io.Layout
-    shown_share: float
+    total: int  # the points of all parts
     out: Destination | None
     keep: bool
     scope: Scope
@@ -107,8 +109,7 @@ class Screen:
         judge = self.judges[points.ids]
         judged = judge(parts := judge.decompose(points))
         # The report draws every point of a small structure.
-        few = SHOWN_POINTS / self.shown_share <= ALL_DRAWN
-        ready = details_of(parts, judged) if few and self.out is not None else {}
+        ready = details_of(parts, judged) if self.total <= ALL_DRAWN and self.out is not None else {}
         partition: Partition | None = InMemory(points) if self.keep else None
         if self.out is not None:
             self.out.write_part(number, self.layout, judge.around.timeline.epochs, points, judged, parts)
@@ -120,7 +121,8 @@ class Screen:
             for value, count in table[column].value_counts().items():
                 # A reason's second sentence counts one point's spikes.
                 counts[f"{column}:{str(value).split('. ')[0].rstrip('.')}"] += int(count)
-        shown = table[hashes / 2.0**64 <= self.shown_share]
+        keys, share = hashes / 2.0**64, SHOWN_POINTS / self.total
+        shown = table[keys <= share]
         alarmed = table[table["possible_damage"] | table.index.isin(judged.alarms["point"])]
         kept = judged if self.keep else None
         return Digest(
@@ -135,6 +137,7 @@ class Screen:
             kept,
             ready,
             self.scope.digest(self.layout, parts, judged),
+            sketch(parts, judged, self.layout, keys, self.total, share),
         )
 
 
@@ -171,9 +174,11 @@ def screen_all(model: Model, screen: Screen, parts: Sequence, occasion: Occasion
     alarms = [judge.shared_alarms for judge in judges]
     scratch = screen.out.scratch if screen.out else None
     inventory = Inventory(model.scope, model.layout, judges.first, model.false_alarm_rate, scratch)
+    collector = Collector(timeline.epochs)
     for digest in engine.map(screen, list(enumerate(parts)), "Screening"):
         inventory.add(digest.members)
-        digests.append(digest._replace(alarmed=None, members=None))
+        collector.add(digest.sketch)
+        digests.append(digest._replace(alarmed=None, members=None, sketch=None))
         alarms.append(digest.alarms)
         alarmed.append(digest.alarmed)
         if sum(map(len, alarmed)) > 4 * SHOWN_ALARMED:
@@ -192,6 +197,7 @@ def screen_all(model: Model, screen: Screen, parts: Sequence, occasion: Occasion
         digest.partition or InSource(screen.load, part) for digest, part in zip(digests, parts, strict=True)
     ]
     ready = {name: detail for digest in digests for name, detail in digest.ready.items()}
+    assets = inventory.assets()
     findings = Findings(
         layout=model.layout,
         epochs=timeline.epochs,
@@ -214,7 +220,9 @@ def screen_all(model: Model, screen: Screen, parts: Sequence, occasion: Occasion
         notes=(*occasion.notes, *timeline.notes()),
         details=partial(details, partitions, judges, table, hashes, ready),
         shared=shared_detail(judges, table),
-        assets=inventory.assets(),
+        assets=assets,
+        gallery=collector.gallery(assets, partitions),
+        heading=model.heading,
     )
     findings, model = with_reasons(findings), replace(model, scope=model.scope.after(findings.assets))
     judged = [digest.judged for digest in digests if digest.judged is not None]

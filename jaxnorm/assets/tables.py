@@ -23,6 +23,7 @@ class Assets:
         movements: The tests of each structure: as a whole, against its surroundings, and within itself.
         series: The (epochs, movements) series of those, without thermal movement and slips.
         places: Groups of neighbours that move, most urgent first.
+        place_series: The (epochs, places) series of the first of those, like `series`.
     """
 
     membership: pd.DataFrame
@@ -35,6 +36,7 @@ class Assets:
     movements: pd.DataFrame | None = None
     series: np.ndarray | None = None
     places: pd.DataFrame | None = None
+    place_series: np.ndarray | None = None
 
     def of_part(self, number: int) -> pd.DataFrame:
         """Return the membership of one part's points."""

@@ -37,7 +37,7 @@ def parser() -> argparse.ArgumentParser:
         added.add_argument("--device", choices=["cpu", "gpu"], help="default: a GPU if JAX finds one")
         return added
 
-    demo = command("demo", "find a hidden step in a simulated bridge")
+    demo = command("demo", "find the faulty one among simulated bridges")
     demo.add_argument("--out", default="jaxnorm-demo", metavar="DIR", help="default: %(default)s")
 
     analyze = command("analyze", "normalize a record, judge its sensors and find changes")
@@ -180,3 +180,7 @@ def _add_screening(command: argparse.ArgumentParser, rate: float | None, default
         help="alarm: exit with 3 on a new alarm or a reading far off; unchecked: with 4 on a blind point",
     )
     command.add_argument("--scheduler", metavar="ADDRESS", help="do the work on this Dask cluster")
+    group = command.add_argument_group("the head of the report and the map; monitor remembers them")
+    group.add_argument("--title", metavar="TEXT", help="default: Monitoring report")
+    group.add_argument("--client", metavar="NAME", help="whom they are for")
+    group.add_argument("--author", metavar="NAME", help="who prepared them")

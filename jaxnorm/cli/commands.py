@@ -14,6 +14,7 @@ from jaxnorm.analysis import run
 from jaxnorm.analysis.loading import load
 from jaxnorm.analysis.model import as_model
 from jaxnorm.analysis.output import destination
+from jaxnorm.analysis.register import Structures
 from jaxnorm.analysis.result import Result
 from jaxnorm.cli.arguments import DISPLACEMENT_OPTIONS, Closing, command_line
 from jaxnorm.cli.assets import combined, structure_files, structures_of
@@ -31,21 +32,29 @@ REMEMBERED = (
 
 
 def demo(options: argparse.Namespace) -> Closing:
-    """Write the simulated bridge's files, and analyze them like any others."""
-    from jaxnorm.demo import write_inputs
+    """Write the simulated bridges' files, and analyze them like any others."""
+    from jaxnorm.demo import TITLE, write_inputs
 
     _check_device(options)
     with io.staged_output(options.out, group="demo inputs") as folder:
-        bridge = write_inputs(folder)
-    files = [Path(options.out, bridge[name].name) for name in ("displacement", "environment")]
-    with destination(options.out, "csv", inputs=files, receipt=options.receipt) as out:
-        source, environment = io.open_displacement(files[0]), io.read_environment(files[1])
-        result = run.analyze(source, environment, baseline_until=bridge["baseline_until"], out=out)
-    same = {"environment": str(files[1]), "baseline_until": str(bridge["baseline_until"]), "out": options.out}
+        scene = write_inputs(folder)
+    files = {name: Path(options.out, path.name) for name, path in scene.files.items()}
+    with destination(options.out, "csv", inputs=files.values(), receipt=options.receipt) as out:
+        # The lines are passed as they are, since reading their layer would need the gis extra.
+        result = run.analyze(
+            io.open_displacement(files["displacement"]),
+            io.read_environment(files["environment"]),
+            baseline_until=scene.baseline_until,
+            structures=Structures(scene.lines, crs="EPSG:4326"),
+            title=TITLE,
+            out=out,
+        )
+    same = {name: str(files[name]) for name in ("environment", "structures")}
+    same |= {"baseline_until": scene.baseline_until, "title": TITLE, "out": options.out}
     return Closing(
-        f"{bridge['story']}\n\n{_closing(result, options).text}\n"
-        "The inputs are there too, as templates. The same run:\n"
-        f"  {io.printable(command_line(['analyze', str(files[0])], same))}"
+        f"{scene.story}\n\n{_closing(result, options).text}\n"
+        "The inputs are there too, as templates. The same run, with the gis extra installed:\n"
+        f"  {io.printable(command_line(['analyze', str(files['displacement'])], same))}"
     )
 
 
@@ -68,6 +77,9 @@ def analyze(options: argparse.Namespace) -> Closing:
             events=_events(options, source.epochs),
             all_correlations=options.all_correlations,
             out=replace(out, reading=_remembered(options)),
+            title=options.title,
+            client=options.client,
+            author=options.author,
             scheduler=options.scheduler,
             progress=True,
         )
@@ -96,6 +108,9 @@ def monitor(options: argparse.Namespace) -> Closing:
             accept=options.accept,
             false_alarm_rate=options.false_alarm_rate,
             out=replace(out, reading=_remembered(options)),
+            title=options.title,
+            client=options.client,
+            author=options.author,
             scheduler=options.scheduler,
             progress=True,
         )
@@ -189,5 +204,6 @@ def _check_device(options: argparse.Namespace) -> None:
 
 
 def _closing(result: Result, options: argparse.Namespace) -> Closing:
-    text = f"{result!r}\n\nOpen {io.printable(Path(options.out, 'report.html'))}; the tables are beside it."
+    report = io.printable(Path(options.out, "report.html"))
+    text = f"{result!r}\n\nOpen {report}; map.html and the tables are beside it."
     return Closing(text, exit_status(result.findings, vars(options).get("fail_on", ())))

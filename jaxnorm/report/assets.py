@@ -18,6 +18,7 @@ UNCHECKED = {
     "no_drivers": "its drivers are missing",
     "no_later_epochs": "no epoch follows the baseline yet",
 }
+LAPSED, THIN = "Not checked up to the last epoch", "Too few points to judge"
 SERIES = {
     "whole": "the whole",
     "relative": "its surroundings",
@@ -65,7 +66,7 @@ def opening(findings: Findings) -> list[list[str]]:
         news = f" Newly changed since the previous run: {new:,}." * (findings.previous is not None)
         notable = table[(table["state"] != "unchanged") | (table["over_limit"] != "") | is_fast(table)]
         lines = [f"{name(label)}: {reason}" for label, reason in notable["reason"][:NAMED].items()]
-        blocks.append([_structures(table) + news, *lines, *_more(len(notable), "structures")])
+        blocks.append([structure_tally(table) + news, *lines, *_more(len(notable), "structures")])
     if assets is not None and assets.places is not None and len(table := assets.places):
         shown = NAMED if assets.structures is None else 0
         lines = [_place(findings, label, row) for label, row in table[:shown].iterrows()]
@@ -94,7 +95,7 @@ def radar(findings: Findings) -> str:
     return text
 
 
-def _structures(table: pd.DataFrame) -> str:
+def structure_tally(table: pd.DataFrame) -> str:
     states, count = table["state"].value_counts(), len(table)
     parts = [
         f"{states[state]:,} {words}"
@@ -134,7 +135,7 @@ def _more(count: int, table: str) -> list[str]:
 def _place(findings: Findings, label: Any, row: pd.Series) -> str:
     layout = findings.layout
     where = ", ".join(f"{row[axis]:.{5 if layout.degrees else 0}f}" for axis in (layout.x, layout.y))
-    what = [_change(findings, row["change"], row["size"], row["onset"])] if row["change"] else []
+    what = [change_phrase(findings, row["change"], row["size"], row["onset"])] if row["change"] else []
     if row["kind"] == "velocity":
         what.insert(
             0, f"{amount(findings, row['velocity_relative'], 'year', True)} against the ground around it"
@@ -145,20 +146,20 @@ def _place(findings: Findings, label: Any, row: pd.Series) -> str:
     )
 
 
-def _change(findings: Findings, kind: str, size: float, onset: Any, unit: str | None = None) -> str:
+def change_phrase(findings: Findings, kind: str, size: float, onset: Any, unit: str | None = None) -> str:
     noun = "change of thermal coefficient" if kind == "thermal" else kind
     sized = amount(findings, size, PER.get(kind, ""), True, unit)
     return f"{'an' if noun[0] in 'ae' else 'a'} {noun} of {sized} from about {date(findings, onset)}"
 
 
-def _unit(row: Any) -> str | None:
+def own_unit(row: Any) -> str | None:
     return row.unit if isinstance(getattr(row, "unit", None), str) else None
 
 
 def _finding(findings: Findings, row: Any) -> str:
     """Say what decided a structure's state."""
     if row.state == "unchanged":
-        step = amount(findings, row.detectable_step, own=_unit(row))
+        step = amount(findings, row.detectable_step, own=own_unit(row))
         return f"No change was found; a step of {step} would have been."
     if row.state == "not_checked":
         return f"Not checked: {UNCHECKED.get(row.not_checked_for, 'its readings are stuck')}."
@@ -170,7 +171,7 @@ def _finding(findings: Findings, row: Any) -> str:
             if row.measure == "points"
             else "Its latest readings are far off, but too few to be sure."
         )
-    change = _change(findings, row.kind, row.size, row.onset, _unit(row))
+    change = change_phrase(findings, row.kind, row.size, row.onset, own_unit(row))
     if row.measure == "points":
         if row.kind == "slip":
             return (
@@ -216,7 +217,7 @@ def _remarks(findings: Findings, row: Any) -> list[str]:
         listed = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
         remarks.append(f"Of its {counted(row.points, 'point')}: {listed}.")
     if row.lapsed and not row.not_checked_for:
-        remarks.append(f"Not checked up to the last epoch: {', '.join(row.lapsed)}.")
+        remarks.append(f"{LAPSED}: {', '.join(row.lapsed)}.")
     if row.thin and row.points:
-        remarks.append(f"Too few points to judge {counted(row.thin, 'segment')}.")
+        remarks.append(f"{THIN} {counted(row.thin, 'segment')}.")
     return remarks

@@ -1,14 +1,39 @@
 """What an analysis hands to the figures and the report, bounded however many points there are."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from jaxnorm.assets.tables import Assets
+from jaxnorm.io import has_time_of_day
 from jaxnorm.io.layout import Layout
 from jaxnorm.io.quantities import TEMPERATURE, Quantity
+
+# The report has a page for at most this many structures, places or points.
+PAGES = 10
+
+
+class Heading(NamedTuple):
+    """What the pages say of the work itself. Each is empty unless the user gave it."""
+
+    title: str = ""
+    client: str = ""
+    author: str = ""
+
+    def updated(self, *given: str | None) -> "Heading":
+        """Replace those that are given, in the same order."""
+        return Heading(*(old if new is None else str(new) for old, new in zip(self, given, strict=True)))
+
+
+class Curve(NamedTuple):
+    """A point's steady response to one driver. Both members are indexed by the driver's value."""
+
+    fitted: pd.DataFrame  # the `response` with its 95% `low` and `high`
+    readings: pd.Series  # less their trend, changes, lag and other effects
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +52,8 @@ class Detail:
             of `thermal`; None without drivers.
         alarms: Its rows of the alarms table.
         unit: Its own, where the points have several.
+        effects: What was removed from it, by its cause.
+        curves: Its response to each driver.
     """
 
     name: Any
@@ -34,6 +61,27 @@ class Detail:
     response: pd.DataFrame | None
     alarms: pd.DataFrame
     unit: str | None = None
+    effects: dict[str, pd.Series] = field(default_factory=dict)
+    curves: dict[str, Curve] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Gallery:
+    """The points that the pages show: those that are flagged, and all or a sample of the others.
+
+    Attributes:
+        points: By name, their `x`, `y`, state and estimates, any `structure` and `place`, whether they are
+            `sampled`, and their `row` of `series`, or -1.
+        epochs: Those of the series, which a very long record has more of.
+        series: The (rows, 4, epochs) measured, normalized and expected values and half the 95% band's width.
+            The rows that matter most come first.
+        examples: Under "structure" and "place", the point of each that has lately departed most.
+    """
+
+    points: pd.DataFrame
+    epochs: pd.DatetimeIndex
+    series: np.ndarray
+    examples: dict[str, dict[Any, Any]]
 
 
 class Revisions(NamedTuple):
@@ -71,6 +119,8 @@ class Findings:
         details: Gives a `Detail` for each of some points. One call for many is much faster than many calls.
         shared: The `Detail` of shared movement, where there are enough points to have any.
         assets: Structures and places, where there are any structures, coordinates or a wavelength.
+        gallery: The points that the pages show.
+        heading: The pages' title, client and author.
     """
 
     layout: Layout
@@ -94,7 +144,15 @@ class Findings:
     notes: tuple[str, ...]
     details: Callable[[Sequence[Any]], list[Detail]]
     shared: Detail | None
-    assets: Assets | None = None
+    assets: Assets | None
+    gallery: Gallery
+    heading: Heading
+
+    @cached_property
+    def timed(self) -> bool:
+        """Whether a day holds several epochs."""
+        start = self.epochs[:200]
+        return has_time_of_day(start) and start.normalize().has_duplicates
 
     @property
     def thermal(self) -> bool:

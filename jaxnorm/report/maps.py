@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from jaxnorm.report import words
 from jaxnorm.report.canvas import GREY, INK, ORANGE, RED, RULE, WIDTH, Sheet, sheet, styled
 from jaxnorm.report.content import Findings
+from jaxnorm.report.context import known
 from jaxnorm.report.selection import located
 from jaxnorm.report.spelling import name, with_unit
 
@@ -26,12 +27,12 @@ def map_figure(findings: Findings) -> Sheet:
         located(findings, findings.alarmed[findings.alarmed["possible_damage"]]),
     )
     places = places.sample(MOST_DOTS, random_state=0) if len(places) > MOST_DOTS else places
-    columns = [column for column in QUANTITIES if len(words.known(findings, column))]
+    columns = [column for column in QUANTITIES if len(known(findings, column))]
     everything = np.vstack([places, alarmed])
     figure, panels = _panels(findings, everything.min(0), everything.max(0), len(columns) + 1)
     area = float(np.clip(15_000 / len(places), 3, 90))
     for column, axes in zip(columns, panels, strict=False):
-        values, errors = words.known(findings, column), words.known(findings, f"{column}_se")
+        values, errors = known(findings, column), known(findings, f"{column}_se")
         _quantity(figure, axes, places, values.reindex(places.index), errors.median(), area)
         axes.set_title(with_unit(findings, *QUANTITIES[column]))
     _alarms(panels[-1], findings, places, alarmed, area)

@@ -1,6 +1,5 @@
-"""The report as one HTML file, and its opening for notebooks."""
+"""Write the report and the map, and give a result's summary to notebooks."""
 
-from base64 import b64encode
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,22 +7,38 @@ from typing import Any
 import jinja2
 
 from jaxnorm import __version__
-from jaxnorm.report import selection, spelling, tables, words
-from jaxnorm.report.content import Detail, Findings
+from jaxnorm.io import printable
+from jaxnorm.report import attention, context, explorer, plan, selection, spelling, tables, words
+from jaxnorm.report.answers import answers
+from jaxnorm.report.chart import GRID
+from jaxnorm.report.content import Findings
+from jaxnorm.report.sheets import sheets
 
-DRAWN_ALARMS = 8
+FIRST_PAGE = 6  # rows of the list
+LISTED = 60
+RANKED = 2_000
+NAMED_ON_MAP = 12
 SERIES_PER_FIGURE = 8
-RESPONSES_PER_FIGURE = 12
 
 
 def write_report(findings: Findings, folder: str | Path) -> None:
-    """Write report.html and normalized.png, the first of its figures of series, into an existing folder."""
-    figures = _figures(findings)
-    points = tables.listed_points(findings)
-    page = _templates().get_template("report.html")
-    html = page.render(
-        **_opening(findings),
-        **figures,
+    """Write report.html, map.html and normalized.png into an existing folder."""
+    Path(folder, "report.html").write_bytes(report_html(findings).encode())
+    Path(folder, "map.html").write_bytes(map_html(findings).encode())
+    Path(folder, "normalized.png").write_bytes(_series_png(findings))
+
+
+def report_html(findings: Findings) -> str:
+    """Return the printable report."""
+    opening, points = _opening(findings), tables.listed_points(findings)
+    items, projection = opening["items"], plan.Projection.of(findings)
+    atlas = plan.Atlas(findings, projection, items) if projection else None
+    pages = sheets(findings, items, atlas)
+    return _render(
+        "report.html",
+        **opening,
+        sheets=pages,
+        map=atlas.overview(_labels(items)) if atlas and findings.counts["points"] > 1 else None,
         alarms=tables.alarm_table(findings),
         version=__version__,
         listed=len(points),
@@ -31,58 +46,63 @@ def write_report(findings: Findings, folder: str | Path) -> None:
         reasons=tables.reason_table(findings),
         estimates=tables.estimate_table(findings, points),
     )
-    (Path(folder) / "report.html").write_text(html, encoding="utf-8")
-    (Path(folder) / "normalized.png").write_bytes(figures["series"][0])
+
+
+def map_html(findings: Findings) -> str:
+    """Return the interactive page."""
+    script = explorer.plotly_script()
+    data, omissions = explorer.payload(findings, explorer.MOST_BYTES - len(script.encode()))
+    return _render("map.html", **_opening(findings), plotly=script, data=data, omissions=omissions)
 
 
 def notebook_html(findings: Findings) -> str:
-    """What was found and understood, as a fragment without figures."""
-    return _templates().get_template("notebook.html").render(_opening(findings))
+    """Return the answers and the ranked list, as a fragment without figures."""
+    return _render("notebook.html", **_opening(findings))
 
 
 def _opening(findings: Findings) -> dict[str, Any]:
-    return {"findings": findings, "words": words, "spell": spelling}
-
-
-def _figures(findings: Findings) -> dict[str, Any]:
-    """Each figure as PNG, whose size does not grow with the record."""
-    # matplotlib is slow to import, and a notebook's summary does without it.
-    from jaxnorm.report import maps, quantities, series
-
-    drawn, alarmed = selection.drawn_points(findings), selection.alarmed_points(findings)[:DRAWN_ALARMS]
-    if len(drawn) > SERIES_PER_FIGURE:
-        drawn.sort(key=lambda point: point not in alarmed)
-    wanted = list(dict.fromkeys(drawn + alarmed))
-    details = dict(zip(wanted, findings.details(wanted) if wanted else [], strict=True))
-    shown = [details[point] for point in drawn]
-    changed = [details[point] for point in alarmed]
-    if findings.shared is not None and len(findings.shared.alarms):
-        changed.insert(0, findings.shared)
-    changed.sort(key=lambda detail: detail.alarms.index.min())
-    responding = [detail for detail in shown if detail.response is not None]
-    # One scale cannot serve unlike instruments.
-    has_map = not findings.layout.units and len(selection.located(findings, findings.sample)) > 1
-    has_steps = not findings.layout.units and len(words.known(findings, "detectable_step")) > 0
+    items = attention.ranked(findings, RANKED)
+    title, client, author = map(printable, findings.heading)
     return {
-        "drawn": len(shown),
-        "charted": len(alarmed),
-        "charts": [(detail, series.alarm_figure(findings, detail).png()) for detail in changed],
-        "series": [
-            series.series_figure(findings, part).png() for part in _split(shown, SERIES_PER_FIGURE) or [[]]
-        ],
-        "responses": [
-            quantities.response_figure(findings, part).png()
-            for part in _split(responding, RESPONSES_PER_FIGURE)
-        ],
-        "map": maps.map_figure(findings).png() if has_map else None,
-        "mapped": min(len(findings.sample), maps.MOST_DOTS),
-        "detectable": quantities.detectable_figure(findings).png() if has_steps else None,
+        "findings": findings,
+        "title": title or "Monitoring report",
+        "client": client,
+        "author": author,
+        "items": items,
+        "urgent": [item for item in items if item.urgent],
+        "answers": answers(findings, items),
     }
 
 
-def _split(details: list[Detail], most: int) -> list[list[Detail]]:
-    """Groups whose figure fits a printed page."""
-    return [details[start : start + most] for start in range(0, len(details), most)]
+def _labels(items: list[attention.Item]) -> list[tuple[attention.Item, str]]:
+    """Number those that have a row on the first page, and name a few structures or points."""
+    named = [item for item in items if item.kind in ("structure", "point")]
+    labels = []
+    for number, item in enumerate(items, 1):
+        numbered, spelled = (
+            item.urgent and number <= NAMED_ON_MAP,
+            len(named) <= NAMED_ON_MAP and item.kind != "place",
+        )
+        if numbered or spelled:
+            labels.append(
+                (item, f"{str(number) * numbered} {spelling.name(item.name, 24) * spelled}".strip())
+            )
+    return labels[::-1]
+
+
+def _series_png(findings: Findings) -> bytes:
+    # matplotlib is slow to import, and a notebook's summary does without it.
+    from jaxnorm.report.series import series_figure
+
+    drawn, alarmed = selection.drawn_points(findings), set(selection.alarmed_points(findings))
+    if len(drawn) > SERIES_PER_FIGURE:
+        drawn = sorted(drawn, key=lambda point: point not in alarmed)[:SERIES_PER_FIGURE]
+    details = selection.sketches(findings, drawn)
+    return series_figure(findings, [details[point] for point in drawn]).png()
+
+
+def _render(template: str, **values: Any) -> str:
+    return _templates().get_template(template).render(values)
 
 
 @cache
@@ -94,6 +114,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["base64"] = lambda png: b64encode(png).decode()
     environment.filters["thousands"] = "{:,}".format
+    environment.globals |= {"words": words, "context": context, "spell": spelling, "LOOKS": attention.LOOKS}
+    environment.globals |= {"GRID": GRID, "FIRST_PAGE": FIRST_PAGE, "LISTED": LISTED}
     return environment

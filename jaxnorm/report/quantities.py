@@ -9,8 +9,8 @@ from matplotlib.ticker import MaxNLocator
 
 from jaxnorm.report.canvas import BLUE, GREY, INK, ORANGE, RED, WIDTH, Sheet, sheet, styled
 from jaxnorm.report.content import Detail, Findings
+from jaxnorm.report.context import known
 from jaxnorm.report.spelling import amount, name, number, unit, with_unit
-from jaxnorm.report.words import known
 
 MOST_DOTS = 3000
 MOST_BARS = 24

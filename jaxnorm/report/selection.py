@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxnorm.report.content import Findings
+from jaxnorm.report.content import Detail, Findings
 
 ALL_DRAWN = 24
 EXAMPLES = 6
@@ -24,6 +24,9 @@ def examples(findings: Findings, count: int) -> list[Any]:
     others = findings.sample[findings.sample["status"] == "ok"].drop(first, errors="ignore")
     if "r2_heldout" in others:
         others = others.sort_values("r2_heldout", ascending=False, kind="stable")
+    # Those whose series were kept need not be judged again.
+    kept = findings.gallery.points
+    others = others[others.index.isin(kept.index[kept["row"] >= 0])]
     wanted = min(count - len(first), len(others))
     return first + others.index[np.linspace(0, len(others), wanted, endpoint=False).astype(int)].tolist()
 
@@ -33,6 +36,22 @@ def drawn_points(findings: Findings) -> list[Any]:
     if findings.counts["points"] > ALL_DRAWN:
         return examples(findings, EXAMPLES)
     return findings.sample.index[findings.sample["status"] == "ok"].tolist()
+
+
+def sketches(findings: Findings, points: list[Any]) -> dict[Any, Detail]:
+    """Return some points' series from those that were kept, which have no chart, effects or curves."""
+    gallery, alarms, found = findings.gallery, findings.alarms, {}
+    rows = gallery.points["row"].reindex(pd.Index(points, tupleize_cols=False), fill_value=-1)
+    for point, row in rows[rows >= 0].items():
+        measured, normalized, expected, margin = gallery.series[row]
+        series = {"measured": measured, "environmental": measured - normalized, "normalized": normalized}
+        series |= {"expected": expected, "low": expected - margin, "high": expected + margin}
+        unit = findings.layout.unit_of(point) if findings.layout.units else None
+        own = alarms[alarms["point"].isin([point])]
+        found[point] = Detail(point, pd.DataFrame(series, gallery.epochs), None, own, unit)
+    if others := [point for point in points if point not in found]:
+        found |= zip(others, findings.details(others), strict=True)
+    return found
 
 
 def rows_of(findings: Findings, points: list[Any]) -> pd.DataFrame:

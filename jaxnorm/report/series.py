@@ -12,9 +12,9 @@ from matplotlib.lines import Line2D
 
 from jaxnorm.report.canvas import BLUE, GREY, INK, ORANGE, PALE, RED, RULE, Sheet, sheet, styled
 from jaxnorm.report.content import Detail, Findings
+from jaxnorm.report.lines import drawable
 from jaxnorm.report.spelling import name, unit, with_unit
 
-COLUMNS = 700  # about one for each pixel of a panel
 LEFT, RIGHT, PANEL = 0.75, 5.15, 3.65  # inches
 
 
@@ -82,16 +82,8 @@ def alarm_figure(findings: Findings, detail: Detail) -> Sheet:
 
 def trace(axes: Axes, values: pd.Series, colour: str, dots: bool = True) -> Line2D:
     """A series as a line that breaks at long gaps and keeps every peak of a long record."""
-    values = values[np.isfinite(values.to_numpy(float))]
-    x, y = _days(values), values.to_numpy(float)
-    if len(x) > 2 * COLUMNS:
-        columns = pd.Series(y).groupby(((x - x[0]) / np.ptp(x) * COLUMNS).astype(int))
-        kept = np.union1d(columns.idxmin(), columns.idxmax())
-        x, y = x[kept], y[kept]
+    x, y = drawable(_days(values), values.to_numpy(float))
     few = len(x) <= 150
-    if len(x) > 2:
-        gaps = 1 + np.flatnonzero(np.diff(x) > max(5 * np.median(np.diff(x)), np.ptp(x) / 50))
-        x, y = np.insert(x, gaps, x[gaps]), np.insert(y, gaps, np.nan)
     marker = "o" if dots and few else ""
     return axes.plot(x, y, color=colour, linewidth=0.9 if few else 0.7, marker=marker, markersize=1.8)[0]
 

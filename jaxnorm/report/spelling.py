@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from jaxnorm.io import has_time_of_day, printable
+from jaxnorm.io import printable
 from jaxnorm.report.content import Findings
 
 NONE = "–"
@@ -51,9 +51,7 @@ def date(findings: Findings, time: Any) -> str:
     """An epoch, with its time of day only where a day holds several."""
     if pd.isna(time):
         return NONE
-    start = findings.epochs[:200]
-    timed = has_time_of_day(start) and start.normalize().has_duplicates
-    return pd.Timestamp(time).strftime("%Y-%m-%d %H:%M" if timed else "%Y-%m-%d")
+    return pd.Timestamp(time).strftime("%Y-%m-%d %H:%M" if findings.timed else "%Y-%m-%d")
 
 
 def name(point: Any, longest: int = 60) -> str:

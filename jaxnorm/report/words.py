@@ -1,14 +1,13 @@
-"""What a run understood and found, in plain words: the report's opening and the terminal's summary."""
+"""What a run found at its points, in plain words."""
 
 import math
-import textwrap
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxnorm.io import printable
-from jaxnorm.report.assets import opening, radar
+from jaxnorm.report.assets import opening
 from jaxnorm.report.content import Findings
 from jaxnorm.report.spelling import amount, counted, date, name, number, percent
 
@@ -20,6 +19,7 @@ STRONG, MODERATE = 0.01, 0.1  # q-values
 NAMED_CHANGES = 3
 NAMED_POINTS = 8
 UNCHECKED = {
+    "no_later_epochs": "lack of readings after the baseline",
     "no_readings": "lack of readings",
     "few_readings": "too few readings since the baseline",
     "excluded": "readings that an event excludes",
@@ -39,66 +39,16 @@ CAUSES = {
 }
 
 
-def summary(findings: Findings) -> str:
-    """Return a screenful for the terminal: what was found and what was not checked, then what was read."""
-    read = [_wrapped(text, f"{label + ':':<11}") for label, text in understood(findings)]
-    found = [_wrapped(sentence, "  - ") for sentence in leading(findings)]
-    rest = [_wrapped(sentence, "") for sentence in (*chance(findings), *context(findings).values())]
-    first = [_wrapped(text, "  - " * bool(n)) for block in opening(findings) for n, text in enumerate(block)]
-    return "\n".join([*first, _wrapped(headline(findings), ""), *found, *rest, "", *read])
-
-
-def _wrapped(text: str, lead: str) -> str:
-    indent = " " * len(lead)
-    return textwrap.fill(text, 100, initial_indent=lead, subsequent_indent=indent, break_on_hyphens=False)
-
-
-def understood(findings: Findings) -> list[tuple[str, str]]:
-    """Labelled facts about the input and the settings."""
-    layout, epochs, points = findings.layout, findings.epochs, findings.counts["points"]
-    missing = findings.counts.get("missing", 0)
-    gaps = f"{counted(missing, 'value')} missing ({number(100 * missing / max(1, points * len(epochs)))}%)"
-    values = (
-        f"in {layout.unit}" if layout.unit else "each in its own unit" if layout.units else "unit not stated"
-    )
-    clock = f", at {layout.pass_time} UTC" if layout.pass_time else " (UTC)" if layout.utc else ""
-    drivers = ", ".join(findings.drivers)
-    if findings.thermal and not drivers.lower().startswith("temp"):
-        drivers = ", ".join([f"{findings.drivers[0]} (temperature)", *findings.drivers[1:]])
-    baseline = "none: the whole record was searched for changes"
-    if findings.baseline_until is not None:
-        later = _monitored(findings)
-        baseline = f"until {date(findings, findings.baseline_until)}: "
-        baseline += f"{counted(len(epochs) - later, 'epoch')} to learn from, {later:,} monitored"
-    facts = [
-        ("Input", f"{layout.source} ({layout.format})"),
-        ("Points", f"{points:,}, {values}, {gaps if missing else 'no values missing'}"),
-        ("Epochs", f"{len(epochs):,}, {period(findings)}{clock}"),
-        ("Drivers", drivers or "none"),
-        ("Method", findings.method),
-        ("Baseline", baseline),
-        *([("Events", _events(findings))] if len(findings.events) else []),
-        *(("Note", note) for note in dict.fromkeys((*layout.notes, *findings.notes))),
-    ]
-    return [(label, printable(text)) for label, text in facts]
-
-
-def _events(findings: Findings) -> str:
-    nouns = {"offset": "offset", "exclude": "excluded period", "acknowledge": "acknowledgement"}
-    counts = findings.events["event"].value_counts()
-    return ", ".join(counted(counts[event], noun) for event, noun in nouns.items() if event in counts)
-
-
 def period(findings: Findings) -> str:
     return f"{date(findings, findings.epochs[0])} to {date(findings, findings.epochs[-1])}"
 
 
 def checked(findings: Findings) -> bool:
     """Whether any value was tested for change."""
-    return bool(findings.counts.get("status:ok") and _monitored(findings))
+    return bool(findings.counts.get("status:ok") and monitored(findings))
 
 
-def _monitored(findings: Findings) -> int:
+def monitored(findings: Findings) -> int:
     until = findings.baseline_until
     return len(findings.epochs) if until is None else int((findings.epochs > until).sum())
 
@@ -120,7 +70,7 @@ def headline(findings: Findings) -> str:
         sentences.append(f"{_share(changed, points)} began to drift in the baseline.")
     if count := findings.counts.get("latest_far_off"):
         sentences.append(f"The latest reading is far off at {_share(count, points).lower()}.")
-    if not _monitored(findings):
+    if not monitored(findings):
         sentences.append("No epoch follows the baseline yet, so nothing was checked for change.")
     elif count := sum(tally(findings, "not_checked_for").values()):
         sentences.append(f"{_share(count, points)} could not be checked up to the last epoch.")
@@ -139,9 +89,14 @@ def tested_alarms(findings: Findings) -> pd.DataFrame:
 
 def news(findings: Findings) -> pd.DataFrame:
     """Return the alarms that call for attention: new, not acknowledged, and of a change that counts."""
+    alarms = counting(findings)
+    return alarms[alarms["new"] & ~alarms["acknowledged"]]
+
+
+def counting(findings: Findings) -> pd.DataFrame:
+    """Return the alarms that make a point `changed`: those after the baseline, and those that go on."""
     alarms = findings.alarms
-    counts = alarms.index.isin(tested_alarms(findings).index) | alarms["kind"].isin(list(PER))
-    return alarms[alarms["new"] & ~alarms["acknowledged"] & counts]
+    return alarms[alarms.index.isin(tested_alarms(findings).index) | alarms["kind"].isin(list(PER))]
 
 
 def new_first(findings: Findings) -> pd.DataFrame:
@@ -180,26 +135,21 @@ def doubts(findings: Findings) -> list[str]:
     """Name the points that are unconfirmed or were not checked, with their dates, and the failed drivers."""
     table, sentences = findings.doubtful, []
     if count := findings.counts.get("latest_far_off"):
-        names = _dated(findings, table[table["latest_far_off"]], count, "on")
+        names = dated(findings, table[table["latest_far_off"]], count, "on")
         sentences.append(f"Unconfirmed, with too few readings so far to be sure: {names}.")
     for why, count in tally(findings, "not_checked_for").items():
         if why != "no_later_epochs":
-            names = _dated(findings, table[table["not_checked_for"] == why], count, "last checked")
-            sentences.append(f"Not checked, for {UNCHECKED.get(why) or cause(why)}: {names}.")
+            names = dated(findings, table[table["not_checked_for"] == why], count, "last checked")
+            sentences.append(f"Not checked, for {unchecked_for(why)}: {names}.")
     return sentences + [printable(warning) for warning in findings.warnings]
 
 
-def _dated(findings: Findings, table: pd.DataFrame, count: int, lead: str) -> str:
+def dated(findings: Findings, table: pd.DataFrame, count: int, lead: str) -> str:
     names = [
         _point(point) + ("" if pd.isna(last) else f" ({lead} {date(findings, last)})")
         for point, last in table["checked_until"][:NAMED_POINTS].items()
     ]
     return ", ".join(names) + (f" and {count - len(names):,} more" if count > len(names) else "")
-
-
-def alarmed_count(findings: Findings) -> int:
-    """How many points have an alarm of their own."""
-    return int(findings.alarms.loc[findings.alarms["scope"] == "point", "point"].nunique())
 
 
 def evidence(q_value: float) -> str:
@@ -271,57 +221,6 @@ def chance(findings: Findings) -> list[str]:
     return [text]
 
 
-def context(findings: Findings) -> dict[str, str]:
-    """The other findings that apply, by topic."""
-    sentences = {
-        "Sensitivity": sensitivity(findings),
-        "Temperature": _spread(findings, "thermal_coefficient", "The thermal coefficient is", "°C"),
-        "Response": _spread(findings, *_other_driver(findings))
-        if findings.drivers and not findings.thermal
-        else "",
-        "Steady trend": _spread(findings, "velocity", "The steady trend, which raises no alarm, is", "year"),
-        "Radar": radar(findings),
-        "Sensors": sufficiency(findings),
-        "Left out": _failures(findings),
-        "Units": ""
-        if findings.layout.unit or findings.layout.units
-        else "The input states no unit, so sizes are in its own units.",
-    }
-    return {topic: sentence for topic, sentence in sentences.items() if sentence}
-
-
-def _other_driver(findings: Findings) -> tuple[str, str, str]:
-    driver, per = findings.drivers[0], findings.quantities[0].unit
-    return f"coefficient_{driver}", f"The response to {name(driver)} is", name(per or f"unit of {driver}")
-
-
-def known(findings: Findings, column: str) -> pd.Series:
-    """The sample's finite values in a column that not every method fills."""
-    values = findings.sample.get(column, pd.Series(dtype=float)).astype(float)
-    return values[values.abs() < math.inf]
-
-
-def _spread(findings: Findings, column: str, opening: str, per: str = "") -> str:
-    """Give a sentence on a column's range over the points of each unit; none where the column is empty."""
-    values = known(findings, column)
-    units = findings.sample["unit"][values.index] if findings.layout.units else np.full(len(values), "")
-    spans = [_span(findings, own, per, unit) for unit, own in values.groupby(units, sort=False)]
-    return f"{opening} {'; '.join(spans)}." if spans else ""
-
-
-def _span(findings: Findings, values: pd.Series, per: str, unit: str) -> str:
-    many, signed = len(values) > 50, bool(per)
-    low, high = values.quantile([0.05, 0.95] if many else [0, 1])
-    span = amount(findings, high, per, signed, unit)
-    if number(low) == number(high):
-        return span
-    return f"{number(low, signed=signed)} to {span}{' at 90% of the points' if many else ''}"
-
-
-def sensitivity(findings: Findings) -> str:
-    return _spread(findings, "detectable_step", "The smallest step found 9 times in 10 within 10 epochs is")
-
-
 def tally(findings: Findings, column: str) -> dict[str, int]:
     """How many points have each `status`, `verdict` or `reason`, the commonest first."""
     parts = ((key.partition(":"), count) for key, count in findings.counts.items())
@@ -329,28 +228,10 @@ def tally(findings: Findings, column: str) -> dict[str, int]:
     return dict(sorted(found.items(), key=lambda item: -item[1]))
 
 
-def sufficiency(findings: Findings) -> str:
-    """The answer to "are my sensors enough?"."""
-    if not findings.drivers:
-        return "No temperature was given (--environment, --drivers), so the sensors could not be judged."
-    verdicts = tally(findings, "verdict")
-    enough = verdicts.get("sufficient", 0)
-    judged = enough + verdicts.get("insufficient", 0)
-    if not judged:
-        return ""
-    share = "all" if enough == judged else f"{enough:,} of" if enough else "none of the"
-    if judged == 1:
-        return f"The measured drivers are {'' if enough else 'not '}enough to explain the series."
-    return f"The measured drivers are enough to explain the series at {share} {judged:,} points."
+def unchecked_for(why: str) -> str:
+    """Say for what reason a point was not checked."""
+    return UNCHECKED.get(why) or cause(why)
 
 
 def cause(status: str) -> str:
     return CAUSES.get(status, printable(status).replace("_", " "))
-
-
-def _failures(findings: Findings) -> str:
-    failed = {status: count for status, count in tally(findings, "status").items() if status != "ok"}
-    if not failed:
-        return ""
-    causes = ", ".join(f"{count:,} with {cause(status)}" for status, count in failed.items())
-    return f"{counted(sum(failed.values()), 'point')} could not be analysed: {causes}."

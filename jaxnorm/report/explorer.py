@@ -1,0 +1,172 @@
+"""What map.html carries: the ranked list, the points in plan and their series, within a bounded size."""
+
+import gzip
+import json
+from base64 import b64encode
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxnorm.report import attention, figures, plan
+from jaxnorm.report.attention import LOOKS, Item
+from jaxnorm.report.content import Findings
+from jaxnorm.report.spelling import counted, name, unit
+
+MOST_BYTES = 14_500_000  # of the data and Plotly together, which leaves room for the page itself
+GROUP_READINGS = 900_000
+# Up to this many values are stored in two bytes, and more in one, which is as fine as a chart's pixels.
+FINE_VALUES = 1_500_000
+
+
+def plotly_script() -> str:
+    """Read Plotly's JavaScript from its package, which is slow to import."""
+    spec = find_spec("plotly")
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("map.html needs the package plotly. Install it.", name="plotly")
+    script = Path(spec.origin).with_name("package_data").joinpath("plotly.min.js").read_text(encoding="utf-8")
+    return script.replace("</script", r"<\/script")
+
+
+def payload(findings: Findings, room: int) -> tuple[dict[str, str], str]:
+    """Return the page's data in base64, in at most `room` bytes, and a sentence on what was left out."""
+    groups = [*attention.structures(findings), *attention.shared(findings)]
+    groups += [] if attention.by_points(findings) else attention.places(findings)
+    groups.sort(key=lambda item: not item.urgent)
+    points, projection = list(attention.points(findings)), plan.Projection.of(findings)
+    flagged = sum(item.urgent for item in points)
+    # What matters least goes first: series, then the unflagged, and only then the end of the flagged.
+    for series, quiet, loud in [
+        (1, 1, 1),
+        (0.5, 1, 1),
+        (0.25, 0.5, 1),
+        *((0.2 * own, 0.25 * own, own) for own in 0.5 ** np.arange(20)),
+    ]:
+        listed = groups[: int(np.ceil(loud * len(groups)))]
+        shown = points[: int(np.ceil(loud * flagged))]
+        shown += points[flagged :: round(1 / quiet)]
+        data, drawn = _packed(findings, projection, listed, shown, series)
+        if sum(map(len, data.values())) <= room:
+            break
+    return data, _omissions(findings, shown, drawn, len(groups) - len(listed))
+
+
+def _packed(
+    findings: Findings,
+    projection: plan.Projection | None,
+    groups: list[Item],
+    points: list[Item],
+    share: float,
+) -> tuple[dict[str, str], int]:
+    """Return the data with this share of the series, and the number of points that have theirs."""
+    gallery, items = findings.gallery, [*groups, *points]
+    number = {(item.kind, item.key): place for place, item in enumerate(items)}
+    most = int(np.ceil(share * len(gallery.series)))
+    rows = [item.row.row if item.row.row < most else -1 for item in points]
+    finder, room = figures.GroupSeries(findings), int(share * GROUP_READINGS) // len(findings.epochs)
+    own = {place: found for place, item in enumerate(groups[:room]) if (found := finder(item))}
+    of_groups = np.array([values for _, values in own.values()], float).reshape(
+        len(own), len(findings.epochs)
+    )
+    packed = {"points": _quantized(gallery.series[:most]), "groups": _quantized(of_groups)}
+    xy = projection(plan.positions(items)).round(2) if projection else np.full((len(items), 2), np.nan)
+    shaped = [item for item in groups if item.kind == "structure"]
+    lines = plan.outlines(projection, shaped) if projection else [[] for _ in shaped]
+    table = {
+        "kind": [item.kind for item in items],
+        "name": [item.name for item in items],
+        "standing": [item.standing for item in items],
+        "reason": [item.reason for item in items],
+        "new": [int(item.new) for item in items],
+        "urgent": [int(item.urgent) for item in items],
+        **{axis: _cells(values) for axis, values in zip("xy", xy.T, strict=True)},
+        **{
+            column: _cells(np.array([getattr(item.row, column, np.nan) for item in items], np.float32), 3)
+            for column in ("velocity", "thermal_coefficient", "detectable_step")
+        },
+        "row": [-1] * len(groups) + rows,
+    }
+    index = {
+        "items": table,
+        "looks": {key: look._asdict() for key, look in LOOKS.items()},
+        "unit": unit(findings),
+        "units": [
+            unit(findings, own=attention.unit_of(findings, item)) for item in items if findings.layout.units
+        ],
+        "epochs": {"points": _times(gallery.epochs), "groups": _times(findings.epochs) if own else []},
+        "baseline": None if findings.baseline_until is None else _times([findings.baseline_until])[0],
+        "scales": {key: scales for key, (_, scales) in packed.items()},
+        "series": {place: [row, title] for row, (place, (title, _)) in enumerate(own.items())},
+        "examples": {
+            place: number.get(("point", gallery.examples.get(item.kind, {}).get(item.key)))
+            for place, item in enumerate(groups)
+        },
+        "outlines": {
+            number[item.kind, item.key]: [line.round(1).tolist() for line in own_lines]
+            for item, own_lines in zip(shaped, lines, strict=True)
+        },
+        "alarms": _alarms(findings, groups, number),
+        "earth": projection and projection.crs and [*projection.middle, projection.scale],
+    }
+    text = json.dumps(index, separators=(",", ":"), allow_nan=False).encode()
+    data = {"index": gzip.compress(text, 4, mtime=0)} | {key: values for key, (values, _) in packed.items()}
+    return {key: b64encode(value).decode() for key, value in data.items()}, sum(row >= 0 for row in rows)
+
+
+def _alarms(findings: Findings, groups: list[Item], number: dict[Any, int]) -> dict[int, list[Any]]:
+    """Return the start and the kind of each item's changes."""
+    found: dict[int, list[Any]] = {}
+    alarms = findings.alarms
+    for scope, point, onset, kind in zip(
+        alarms["scope"], alarms["point"], _times(alarms["onset"]), alarms["kind"], strict=True
+    ):
+        if (key := (scope, point if scope == "point" else None)) in number:
+            found.setdefault(number[key], []).append([onset, kind])
+    for place, item in enumerate(groups):
+        if item.kind != "shared" and pd.notna(item.row.onset):
+            found[place] = [[item.row.onset.value // 10**6, getattr(item.row, "change", item.row.kind)]]
+    return found
+
+
+def _quantized(series: np.ndarray) -> tuple[bytes, dict[str, Any]]:
+    """Store series along the last axis as whole numbers from 1 up, with 0 for a gap. Return their scales too."""
+    width, flat = 2 if series.size <= FINE_VALUES else 1, series.reshape(-1, series.shape[-1])
+    seen = np.isfinite(flat)
+    low, high = (
+        np.where(seen.any(1), own, 0)
+        for own in (flat.min(1, initial=np.inf, where=seen), flat.max(1, initial=-np.inf, where=seen))
+    )
+    step = np.where(high > low, high - low, 1) / (256**width - 2)
+    levels = np.where(seen, np.rint((flat - low[:, None]) / step[:, None]) + 1, 0).astype(f"<u{width}")
+    return levels.tobytes(), {"width": width, "low": _cells(low, 12), "step": _cells(step, 6)}
+
+
+def _cells(values: np.ndarray, digits: int = 10) -> list[float | None]:
+    return [float(f"{value:.{digits}g}") if abs(value) < np.inf else None for value in values.tolist()]
+
+
+def _times(times: Any) -> list[int]:
+    return pd.DatetimeIndex(times).as_unit("ms").asi8.tolist()
+
+
+def _omissions(findings: Findings, points: list[Item], drawn: int, groups: int) -> str:
+    total, sentences = findings.counts["points"], []
+    flagged, kept = total - findings.counts.get("state:unchanged", 0), sum(item.urgent for item in points)
+    if len(points) < total:
+        which = f"all {flagged:,}" if kept == flagged else f"only {kept:,} of the {flagged:,}"
+        sentences.append(
+            f"To stay small, this page is thinned: it has {which} flagged points, and {len(points) - kept:,} "
+            f"of the other {total - flagged:,}."
+        )
+    if groups:
+        sentences.append(f"The {groups:,} least urgent structures and places are left out.")
+    if drawn < len(points):
+        sentences.append(f"It holds the series of {counted(drawn, 'point')}, the flagged first.")
+    if len(findings.gallery.epochs) < len(findings.epochs):
+        sentences.append(
+            f"A series shows the furthest-off reading in each of {len(findings.gallery.epochs):,} spans of time."
+        )
+    source = name(findings.layout.source, 120)
+    return " ".join([*sentences, f"The tables beside it have all of {source}."]) if sentences else ""

@@ -1,0 +1,163 @@
+"""The charts on the page of a structure, a place or a point."""
+
+from typing import Any
+
+import pandas as pd
+
+from jaxnorm.report.attention import Item, unit_of
+from jaxnorm.report.chart import Chart
+from jaxnorm.report.content import Detail, Findings
+from jaxnorm.report.spelling import date, name, with_unit
+
+MOST_EVENTS = 12
+FEW_READINGS = 800
+CAUSES = {
+    "season": "The yearly cycle",
+    "shared": "What the points share",
+    "offsets": "Known offsets",
+    "method": "What the method removes besides",
+}
+EVENTS = {"offset": "known offset", "exclude": "readings excluded", "acknowledge": "alarm acknowledged"}
+MEASURES = {
+    "whole": "The mean of its points",
+    "relative": "Its movement against its surroundings",
+    "differential": "Differential movement between {start:.0f} and {end:.0f} m",
+    "tilt": "Its tilt: the far end less the near end",
+    "deflection": "Its deflection between {start:.0f} and {end:.0f} m",
+}
+
+
+def in_band(findings: Findings, detail: Detail, title: str) -> Chart:
+    """Draw the readings against what was expected if nothing had changed."""
+    series, chart = detail.series, Chart(with_unit(findings, title, own=detail.unit))
+    measured = series["measured"]
+    chart.band(series["low"], series["high"], "95% band")
+    chart.line(series["expected"], "expected", "Expected")
+    outside = (measured < series["low"]) | (measured > series["high"])
+    if measured.count() <= FEW_READINGS:
+        chart.dots(measured[~outside], "reading", "Measured")
+        chart.dots(measured[outside], "outside", "Outside the band")
+    else:
+        chart.line(measured, "measured", "Measured")
+    return _with_time(findings, chart, detail.alarms["onset"], events(findings, detail.name))
+
+
+def remainder(findings: Findings, values: pd.Series, title: str, onsets: Any, point: Any = None) -> Chart:
+    """Draw a series without its environmental part, with the starts of its changes."""
+    chart = Chart(title)
+    chart.line(values, "normalized")
+    return _with_time(findings, chart, onsets, events(findings, point))
+
+
+def effects(findings: Findings, detail: Detail) -> list[tuple[Chart, Chart | None]]:
+    """Draw what each cause did over time, and for a driver the response to it."""
+    pairs, units = [], dict(zip(findings.drivers, findings.quantities, strict=True))
+    for cause, values in detail.effects.items():
+        if not values.abs().max() > 0:
+            continue
+        title = f"Effect of {name(cause)}" if cause in units else CAUSES[cause.rstrip("_")]
+        effect, response = Chart(with_unit(findings, title, own=detail.unit)), None
+        effect.line(values, "effect")
+        if curve := detail.curves.get(cause):
+            unit = "°C" if findings.thermal and cause == findings.drivers[0] else units[cause].unit
+            title = with_unit(findings, "Steady response", own=detail.unit)
+            response = Chart(title, name(cause) + f" ({name(unit)})" * bool(unit))
+            response.dots(curve.readings, "cloud")
+            response.band(curve.fitted["low"], curve.fitted["high"])
+            response.line(curve.fitted["response"], "expected")
+        pairs.append((effect, response))
+    return pairs
+
+
+def profiles(findings: Findings, item: Item) -> list[Chart]:
+    """Draw the velocity and the thermal coefficient along a structure that is a line."""
+    assert findings.assets is not None and findings.assets.segments is not None
+    table, charts = findings.assets.segments, []
+    own = table[table["structure"].isin([item.key])].set_index("station")
+    for column, label, per in (
+        ("velocity", "Velocity", "year"),
+        ("thermal_coefficient", "Thermal movement", "°C"),
+    ):
+        if column in own and own[column].count() > 1:
+            title = with_unit(findings, f"{label} along it", per, unit_of(findings, item))
+            chart = Chart(title, "Metres from the start of its line")
+            chart.line(pd.Series(0.0, [0.0, own["end"].max()]), "zero")
+            chart.bars(own[f"{column}_low"], own[f"{column}_high"], "95% interval")
+            chart.line(own[column], "normalized")
+            chart.dots(own[column], "estimate", "Segment")
+            charts.append(chart)
+    return charts
+
+
+class GroupSeries:
+    """Finds the one series that says most of a structure, a place or what the points share."""
+
+    def __init__(self, findings: Findings) -> None:
+        self.findings, self.movements = findings, {}  # type: ignore[var-annotated]
+        if findings.assets is not None and findings.assets.movements is not None:
+            for row in findings.assets.movements[["structure", "measure", "start", "end"]].itertuples():
+                self.movements.setdefault(row.structure, []).append(row)
+
+    def __call__(self, item: Item) -> tuple[str, Any] | None:
+        """Return its title and its value at each epoch, unless it was not kept."""
+        assets, shared, row = self.findings.assets, self.findings.shared, item.row
+        if item.kind == "shared" and shared is not None:
+            return "The median point", shared.series["normalized"].to_numpy()
+        if item.kind == "place" and assets and assets.place_series is not None:
+            kept = item.key <= assets.place_series.shape[1]
+            return (MEASURES["whole"], assets.place_series[:, item.key - 1]) if kept else None
+        if item.kind != "structure" or assets is None or assets.series is None:
+            return None
+        own = self.movements[item.key]
+        found = [
+            m
+            for m in own
+            if m.measure == row.measure and not abs(m.start - row.start) + abs(m.end - row.end) > 0
+        ]
+        best = (found or [m for m in own if m.measure == "relative"] or own)[0]
+        return MEASURES[best.measure].format(start=best.start, end=best.end), assets.series[:, best.Index]
+
+
+def onsets(findings: Findings, item: Item) -> pd.DatetimeIndex:
+    """Return when the changes of a structure, a place or what the points share began."""
+    if item.kind == "shared":
+        return pd.DatetimeIndex(findings.alarms.loc[findings.alarms["scope"] == "shared", "onset"])
+    return pd.DatetimeIndex([item.row.onset]).dropna()
+
+
+def events(findings: Findings, point: Any) -> pd.DataFrame:
+    """Return the latest events of a point, and of all points."""
+    table = findings.events
+    if not len(table):
+        return table
+    own = table["point"].isna() | table["point"].astype(str).isin(["", str(point)])
+    return table[own & table["date"].notna()].sort_values("date", kind="stable")[-MOST_EVENTS:]
+
+
+def event_notes(findings: Findings, table: pd.DataFrame) -> list[str]:
+    """Explain the numbers that mark these events."""
+    notes = table["note"].fillna("") if "note" in table else [""] * len(table)
+    return [
+        f"E{number}: {EVENTS[row.event]}, {date(findings, row.date)}" + f" ({name(note, 200)})" * bool(note)
+        for number, (row, note) in enumerate(zip(table.itertuples(), notes, strict=True), 1)
+    ]
+
+
+def _with_time(findings: Findings, chart: Chart, starts: Any, marked: pd.DataFrame) -> Chart:
+    """Show the whole record, so that a series which stops early is seen to, and mark its dates."""
+    first, last = findings.epochs[[0, -1]]
+    chart.span(first, last, "record", "")
+    if findings.baseline_until is not None:
+        chart.span(first, findings.baseline_until, "baseline", "Baseline")
+    chart.rules(pd.DatetimeIndex(starts), "onset", "A change begins")
+    if findings.previous is not None:
+        chart.rules([findings.previous], "previous", "End of the last run")
+    for number, row in enumerate(marked.itertuples(), 1):
+        start = min(max(row.date, first), last)
+        if row.event == "exclude":
+            chart.span(
+                start, last if pd.isna(row.until) else min(max(row.until, start), last), "excluded", ""
+            )
+        chart.rules([start], "event", "Event")
+        chart.note(start, f"E{number}")
+    return chart

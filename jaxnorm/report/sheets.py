@@ -1,0 +1,110 @@
+"""The report's page for each structure, place or point that it shows."""
+
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from jaxnorm.report import figures, plan, selection, words
+from jaxnorm.report.attention import Item, unit_of
+from jaxnorm.report.chart import Chart
+from jaxnorm.report.content import PAGES, Detail, Findings
+from jaxnorm.report.spelling import amount, date, name, with_unit
+
+MOST_CHANGES = 6
+
+
+class Sheet(NamedTuple):
+    """What one page holds."""
+
+    item: Item
+    facts: list[tuple[str, str]]
+    map: plan.Map | None
+    charts: list[Chart]  # each across the page
+    profiles: list[Chart]
+    effects: list[tuple[Chart, Chart | None]]
+    notes: list[str]
+
+
+def sheets(findings: Findings, items: list[Item], atlas: plan.Atlas | None) -> list[Sheet]:
+    """Give a page to the first few that need attention, and to every one of a few instruments."""
+    few, examples = findings.counts["points"] <= selection.ALL_DRAWN, findings.gallery.examples
+    first = [item for item in items if item.urgent][:PAGES]
+    items = first + [item for item in items[len(first) :] if few and item.kind == "point"]
+    points = [
+        item.key if item.kind == "point" else examples.get(item.kind, {}).get(item.key) for item in items
+    ]
+    wanted = list(dict.fromkeys(point for point in points if point is not None))
+    details = (
+        dict(zip(wanted, findings.details(wanted), strict=True))
+        if few
+        else selection.sketches(findings, wanted)
+    )
+    series = figures.GroupSeries(findings)
+    return [
+        _sheet(findings, item, details.get(point), series, atlas)
+        for item, point in zip(items, points, strict=True)
+    ]
+
+
+def _sheet(
+    findings: Findings,
+    item: Item,
+    detail: Detail | None,
+    series: figures.GroupSeries,
+    atlas: plan.Atlas | None,
+) -> Sheet:
+    charts, effects, unit = [], [], unit_of(findings, item)
+    facts, own = _facts(findings, item, atlas), item.kind == "point"
+    if detail is not None:
+        title = "Measured against expected" + (
+            "" if own else f" at its most affected point, {name(detail.name)}"
+        )
+        charts.append(figures.in_band(findings, detail, title))
+    if detail is not None and own:
+        title = with_unit(findings, "The irreversible part: what is left without the environment", own=unit)
+        charts.append(
+            figures.remainder(findings, detail.series["normalized"], title, detail.alarms["onset"], item.key)
+        )
+        effects = figures.effects(findings, detail)
+        changes = [
+            words.change(findings, row)
+            for row in detail.alarms[:MOST_CHANGES].sort_values("onset").itertuples()
+        ]
+        more = f"; and {len(detail.alarms) - MOST_CHANGES} more" * (len(detail.alarms) > MOST_CHANGES)
+        if len(changes) > (item.standing == "changed"):
+            facts.append(("Changes", "; ".join(changes) + more))
+    if found := series(item):
+        title = with_unit(findings, f"{found[0]}, without the weather", own=unit)
+        values = pd.Series(found[1], findings.epochs)
+        charts.append(
+            figures.remainder(findings, values, title, figures.onsets(findings, item), detail and detail.name)
+        )
+    return Sheet(
+        item,
+        facts,
+        atlas.around(item) if atlas and not own else None,
+        charts,
+        figures.profiles(findings, item) if item.kind == "structure" else [],
+        effects,
+        figures.event_notes(findings, figures.events(findings, detail and detail.name)),
+    )
+
+
+def _facts(findings: Findings, item: Item, atlas: plan.Atlas | None) -> list[tuple[str, str]]:
+    def value(column: str) -> Any:
+        return getattr(item.row, column, None)
+
+    def sized(column: str, per: str) -> str:
+        known = pd.notna(value(column))
+        return amount(findings, value(column), per, bool(per), unit_of(findings, item)) if known else ""
+
+    facts = {
+        "Where": atlas.projection.spelled(plan.positions([item])[0]) if atlas else "",
+        "Points": f"{value('points'):,}" if value("points") is not None else "",
+        "Velocity": sized("velocity", "year"),
+        "Against its surroundings": sized("velocity_relative", "year"),
+        "Response to temperature": sized("thermal_coefficient", "°C"),
+        "Smallest shift that would show": sized("detectable_step", ""),
+        "Checked until": date(findings, value("checked_until")) if pd.notna(value("checked_until")) else "",
+    }
+    return [(label, text) for label, text in facts.items() if text]

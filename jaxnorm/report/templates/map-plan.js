@@ -1,0 +1,119 @@
+// The map, in metres of Web Mercator about the scene's middle, and the basemap that a reader may ask for.
+const TILES = "https://tile.openstreetmap.org/";
+// ColorBrewer's red, yellow and blue, which colour-blind readers can tell apart.
+const SCALE = ["#a50026", "#f46d43", "#fee090", "#ffffbf", "#e0f3f8", "#74add1", "#313695"];
+const MOST_WITHOUT_WEBGL = 3000;
+let located = [], shownTiles = "", type = "scatter";
+
+function dots(own, name, marker) {
+  return {
+    type, mode: "markers", name, marker, hoverinfo: "text", x: own.map((item) => item.x), y: own.map((item) => item.y),
+    customdata: own.map((item) => item.rank),
+    text: own.map((item) => `${escaped(item.name)}<br>${data.looks[item.standing].label}` +
+      (item.velocity === null ? "" : `<br>${signed(item.velocity)} ${escaped(item.unit)}/year`)),
+  };
+}
+
+function outlines(standing, colour) {
+  const corners = items.filter((item) => item.standing === standing)
+    .flatMap((item) => data.outlines[item.rank] ?? []).flatMap((line) => [...line, [null, null]]);
+  const [x, y] = [0, 1].map((axis) => corners.map((corner) => corner[axis]));
+  return {type, mode: "lines", x, y, line: {color: colour, width: 2}, hoverinfo: "skip", showlegend: false};
+}
+
+function mapTraces() {
+  const quantity = byId("colour").value, traces = [], above = [];
+  const points = located.filter((item) => item.kind === "point"), size = points.length > 2000 ? 4 : 7;
+  const groups = located.filter((item) => item.kind === "structure" || item.kind === "place" && item.urgent);
+  for (const [standing, look] of Object.entries(data.looks).reverse()) {
+    const like = (item) => item.standing === standing, own = points.filter(like), quiet = standing === "unchanged";
+    const marker = {symbol: look.marker, color: quiet ? "#a5aeb8" : look.colour, size: quiet ? size : size + 4};
+    if (quantity !== "standing") Object.assign(marker, {
+      color: own.map((item) => item[quantity] ?? NaN), coloraxis: "coloraxis",
+      line: {color: INK, width: quiet && points.length > 2000 ? 0 : 0.6}});
+    traces.push(outlines(standing, look.colour), {...dots(own, look.label, marker), legendgroup: standing});
+    const open = {symbol: look.marker + "-open", color: look.colour, size: 18, line: {width: 2}};
+    above.push({...dots(groups.filter(like), look.label, open), legendgroup: standing, showlegend: !own.length});
+  }
+  return [...traces, ...above].filter((own) => own.x.length);
+}
+
+function colourAxis() {
+  const quantity = byId("colour").value, velocity = quantity === "velocity";
+  const sizes = located.map((item) => Math.abs(item[quantity]) || 0).sort((a, b) => a - b);
+  const reach = sizes[Math.floor(0.98 * sizes.length)] || 1;
+  return {
+    cmin: -reach, cmax: reach, reversescale: !velocity, colorscale: SCALE.map((own, n) => [n / (SCALE.length - 1), own]),
+    colorbar: {thickness: 12, len: 0.8, title: {text: escaped(data.unit) + (velocity ? "/year" : "/°C"), side: "right"}},
+  };
+}
+
+async function drawMap() {
+  const map = byId("map"), axis = {zeroline: false, showgrid: false, ticksuffix: data.earth ? " m" : "",
+    ticklabelposition: "inside", nticks: 6, tickfont: {size: 10, color: "#59636e"}};
+  await Plotly.react(map, mapTraces(), {
+    font: FONT, margin: {l: 0, r: 0, t: 0, b: 0}, dragmode: "pan", hovermode: "closest", showlegend: true,
+    xaxis: map.layout?.xaxis ?? {...axis}, yaxis: map.layout?.yaxis ?? {...axis, scaleanchor: "x"},
+    legend: {orientation: "h", x: 0, y: 1, yanchor: "bottom", itemsizing: "constant"}, coloraxis: colourAxis(),
+    annotations: map.layout?.annotations ?? [], images: map.layout?.images ?? [],
+  }, {...CONFIG, scrollZoom: true, displayModeBar: true, modeBarButtons: [["zoomIn2d", "zoomOut2d"]]});
+}
+
+async function startMap() {
+  located = items.filter((item) => item.x !== null && item.y !== null);
+  byId("plan").hidden = !located.length;
+  if (!located.length) return;
+  byId("ask").hidden = !data.earth;
+  byId("basemap").checked = false;  // a browser may remember the last visit's choice
+  // One scale cannot serve unlike instruments.
+  for (const option of byId("colour").options) {
+    option.disabled = option.index > 0 && (data.units.length > 0 || located.every((item) => item[option.value] === null));
+  }
+  if (located.length > MOST_WITHOUT_WEBGL && document.createElement("canvas").getContext("webgl")) type = "scattergl";
+  await drawMap();
+  byId("map").on("plotly_click", (event) => choose(items[event.points[0].customdata], false));
+  byId("map").on("plotly_relayout", showTiles);
+  byId("colour").onchange = drawMap;
+  byId("basemap").onchange = showTiles;
+  byId("whole").onclick = () => Plotly.relayout("map", {"xaxis.autorange": true, "yaxis.autorange": true});
+}
+
+async function showOnMap(item, move) {
+  if (!located.length) return;
+  const arrow = {x: item.x, y: item.y, text: escaped(item.name), bgcolor: "#fff", bordercolor: INK, standoff: 6, ay: -38};
+  const update = {annotations: item.x === null ? [] : [arrow]};
+  if (move && item.x !== null && data.earth) {
+    const reach = 1.4 * (data.outlines[item.rank] ?? []).flat()
+      .reduce((most, [x, y]) => Math.max(most, Math.hypot(x - item.x, y - item.y)), 90);
+    const across = reach * byId("map").clientWidth / byId("map").clientHeight;
+    update["xaxis.range"] = [item.x - across, item.x + across];
+    update["yaxis.range"] = [item.y - reach, item.y + reach];
+  }
+  await Plotly.relayout("map", update);
+}
+
+function tilesInView() {
+  const [longitude, latitude, scale] = data.earth, world = 2 * Math.PI * scale, map = byId("map");
+  const west = -world * (longitude + 180) / 360;
+  const north = world / 2 - scale * Math.asinh(Math.tan(latitude * Math.PI / 180));
+  const [left, right] = map.layout.xaxis.range, [bottom, top] = map.layout.yaxis.range;
+  const zoom = Math.max(0, Math.min(19, Math.round(Math.log2(world / (right - left) * map.clientWidth / 256))));
+  const count = 2 ** zoom, side = world / count, tiles = [];
+  for (let row = Math.max(0, Math.floor((north - top) / side)); row < count && north - row * side > bottom; row++) {
+    for (let column = Math.floor((left - west) / side); west + column * side < right && tiles.length < 80; column++) {
+      tiles.push({
+        source: `${TILES}${zoom}/${(column % count + count) % count}/${row}.png`, xref: "x", yref: "y", layer: "below",
+        x: west + column * side, y: north - row * side, sizex: side, sizey: side, sizing: "stretch", opacity: 0.7});
+    }
+  }
+  return tiles;
+}
+
+function showTiles() {
+  const wanted = byId("basemap").checked, images = wanted ? tilesInView() : [];
+  const key = images.map((image) => image.source).join();
+  byId("credit").hidden = !wanted;
+  if (key === shownTiles) return;
+  shownTiles = key;
+  Plotly.relayout("map", {images});
+}
