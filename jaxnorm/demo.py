@@ -1,6 +1,7 @@
 """A small simulated portfolio of bridges with one fault, as files to analyse and to copy."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,14 +21,15 @@ BRIDGES = (
     "Quarry Bridge",
 )
 SETTLEMENT = 20.0  # mm
-SEED = 0
+SEED = 7  # the faulty bridge then runs east, so the radar sees it expand
 
 
 class Demo(NamedTuple):
     """The demo's inputs, and the truth about them."""
 
-    files: dict[str, Path]  # the displacement, the environment and the structures
+    files: dict[str, Path]  # the displacement, the environment, the structures and the piers
     lines: dict[str, shapely.LineString]  # in degrees
+    piers: dict[str, list[float]]  # in metres along those
     baseline_until: str
     faulty: str
     onset: pd.Timestamp
@@ -42,6 +44,7 @@ def write_inputs(folder: str | Path) -> Demo:
         "displacement": Path(folder, "simulated-bridges.csv"),
         "environment": Path(folder, "simulated-weather.csv"),
         "structures": Path(folder, "simulated-bridges.geojson"),
+        "piers": Path(folder, "simulated-piers.geojson"),
     }
     series = track.round(1).T
     series.columns = track.index.strftime("%Y-%m-%d %H:%M (mm)")
@@ -52,14 +55,29 @@ def write_inputs(folder: str | Path) -> Demo:
         names[name]: shapely.transform(line, lambda xy: transformed(xy, scene.crs, "EPSG:4326").round(6))
         for name, line in scene.lines.items()
     }
-    features = [
-        {"type": "Feature", "properties": {"name": name}, "geometry": line.__geo_interface__}
-        for name, line in lines.items()
-    ]
-    files["structures"].write_text(json.dumps({"type": "FeatureCollection", "features": features}, indent=1))
+    piers = {names[name]: stations for name, stations in scene.piers.items()}
+    _write_layer(files["structures"], lines.items())
+    _write_layer(
+        files["piers"],
+        [
+            (names[name], lines[names[name]].interpolate(station / line.length, normalized=True))
+            for name, line in scene.lines.items()
+            for station in scene.piers[name]
+        ],
+    )
     (fault,) = scene.truth[scene.truth["fault"] != ""].itertuples()
     story = (
         f"{TITLE}, measured by radar every 12 days. The truth: from {fault.onset:%Y-%m-%d}, the pier of "
         f"{names[fault.Index]} at {fault.station:.0f} m settles, by {SETTLEMENT:g} mm in the end."
     )
-    return Demo(files, lines, f"{scene.baseline_until:%Y-%m-%d}", names[fault.Index], fault.onset, story)
+    return Demo(
+        files, lines, piers, f"{scene.baseline_until:%Y-%m-%d}", names[fault.Index], fault.onset, story
+    )
+
+
+def _write_layer(path: Path, shapes: Iterable[tuple[str, shapely.Geometry]]) -> None:
+    features = [
+        {"type": "Feature", "properties": {"name": name}, "geometry": shape.__geo_interface__}
+        for name, shape in shapes
+    ]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}, indent=1))

@@ -1,4 +1,4 @@
-"""A simulated bridge with a step hidden in its thermal movement, as files to analyse and to copy."""
+"""A simulated bridge with a step hidden in its thermal movement, as files."""
 
 from pathlib import Path
 from typing import Any

@@ -213,6 +213,7 @@ def test_a_normalizer_that_cannot_be_saved_loses_only_the_model_file(method, tmp
     result = analyzed(SCENE, method=method, out=tmp_path)
     assert {file.name for file in tmp_path.glob("[!.]*")} == {
         "alarms.csv",
+        "map.html",
         "normalized.csv",
         "normalized.png",
         "points.csv",

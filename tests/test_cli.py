@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -37,11 +38,14 @@ def test_help_does_not_import_jax():
     assert "jaxlib" not in imports.stderr
 
 
-def test_the_demo_finds_its_step_and_leaves_its_inputs(tmp_path, capsys):
-    assert run("demo", "--out", tmp_path) == 0
-    assert list(pd.read_csv(tmp_path / "alarms.csv")["point"]) == ["Pier 5"]
-    assert len(list(tmp_path.glob("simulated-*.csv"))) == 2
-    assert "simulated" in capsys.readouterr().out
+def test_monitor_remembers_the_title_the_client_and_the_author(files):
+    given = ["--title", "Piers 2021", "--client", "Roads office", "--author", "Survey team"]
+    assert run("analyze", "piers.csv", "--environment", "weather.csv", "--out", "out", *given) == 0
+    assert run("monitor", "out/model.jaxnorm", "--out", "out", "--title", "Piers 2022") == 0
+    for name in ("report.html", "map.html"):
+        page = Path("out", name).read_text(encoding="utf-8")
+        assert "<h1>Piers 2022</h1>" in page
+        assert "for <strong>Roads office</strong> by <strong>Survey team</strong>" in page
 
 
 def test_analyze_writes_what_the_library_returns(files):

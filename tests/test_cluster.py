@@ -46,5 +46,5 @@ def test_a_cluster_that_loses_a_worker_writes_the_same_files(tmp_path, monkeypat
         assert main([*command, "cluster", "--scheduler", cluster.scheduler_address]) == 0
         accident.join()
     assert ended[0] > 0
-    for name in ("normalized.csv", "points.csv", "alarms.csv", "report.html", "model.jaxnorm"):
+    for name in ("normalized.csv", "points.csv", "alarms.csv", "report.html", "map.html", "model.jaxnorm"):
         assert (tmp_path / "cluster" / name).read_bytes() == (tmp_path / "local" / name).read_bytes(), name

@@ -7,11 +7,12 @@ from types import SimpleNamespace
 import matplotlib
 import numpy as np
 import pandas as pd
+import piers
 import pytest
 from matplotlib import dates
 
 import jaxnorm as jn
-from jaxnorm import demo, plot
+from jaxnorm import plot
 from jaxnorm.report.canvas import sheet
 from jaxnorm.report.series import trace
 
@@ -20,13 +21,13 @@ PNG = b"\x89PNG"
 
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
-    paths = demo.write_inputs(tmp_path_factory.mktemp("demo"))
+    paths = piers.write_inputs(tmp_path_factory.mktemp("piers"))
     return jn.read_displacement(paths["displacement"]), jn.read_environment(paths["environment"])
 
 
 @pytest.fixture(scope="module")
 def result(inputs):
-    return jn.analyze(*inputs, baseline_until=demo.BASELINE_UNTIL)
+    return jn.analyze(*inputs, baseline_until=piers.BASELINE_UNTIL)
 
 
 def changed(result, **fields):
@@ -51,7 +52,7 @@ def test_series_are_the_results_own_on_one_scale(inputs, result):
 
 def test_the_chart_first_reaches_its_limit_at_the_alarm(result):
     level, chart = plot.alarm(result).axes
-    assert level.get_title("left") == demo.DAMAGED
+    assert level.get_title("left") == piers.DAMAGED
     days, statistic = chart.lines[0].get_data()
     assert days[np.argmax(statistic >= 1)] == dates.date2num(result.alarms["detected"].iloc[0])
 
@@ -66,7 +67,7 @@ def test_the_response_has_the_slope_of_the_thermal_coefficient(result):
 def test_the_map_is_to_scale_and_marks_the_damaged_pier(result):
     figure = plot.map(result)
     (axes,) = (axes for axes in figure.axes if axes.get_title("left") == "Alarms")
-    place = result.findings.sample.loc[demo.DAMAGED, ["longitude", "latitude"]].to_numpy(float)
+    place = result.findings.sample.loc[piers.DAMAGED, ["longitude", "latitude"]].to_numpy(float)
     np.testing.assert_allclose(axes.lines[-1].get_xydata(), [place])
     east, north = np.diff(axes.transData.transform([place, place + 1]), axis=0)[0]
     assert east / north == pytest.approx(np.cos(np.radians(place[1])), rel=1e-3)
@@ -74,7 +75,7 @@ def test_the_map_is_to_scale_and_marks_the_damaged_pier(result):
 
 def test_names_are_not_read_as_mathematics(inputs):
     names = {"Pier 1": r"$\nonsense{$", "Pier 2": "_hidden", "Pier 3": "two\nlines"}
-    renamed = jn.analyze(inputs[0].rename(columns=names), inputs[1], baseline_until=demo.BASELINE_UNTIL)
+    renamed = jn.analyze(inputs[0].rename(columns=names), inputs[1], baseline_until=piers.BASELINE_UNTIL)
     figure = plot.series(renamed, names.values())
     assert [axes.get_title("left") for axes in figure.axes[::2]] == [
         r"$\nonsense{$",

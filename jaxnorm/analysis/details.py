@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxnorm.analysis.judge import Judge, Judged, Points
+from jaxnorm.analysis.judge import Examined, Judge, Judged, Points
 from jaxnorm.analysis.judges import Judges
 from jaxnorm.analysis.model import Partition
 from jaxnorm.analysis.series import Decomposition
@@ -74,8 +74,10 @@ def some_of(parts: Decomposition, which: np.ndarray) -> Decomposition:
     def take(array: Any) -> Any:
         return take_points(array, which) if np.shape(array)[-1:] == (count,) else array
 
-    narrow = jax.tree.map(take, examined._replace(readings=None))
-    narrow = narrow._replace(readings=examined.readings.take(which))
+    # The readings also hold what all points share, whose last axis is not that of the points.
+    narrow = Examined(
+        *(own.take(which) if own is examined.readings else jax.tree.map(take, own) for own in examined)
+    )
     return Decomposition(parts.judge, _some_points(parts.points, which), narrow, {})
 
 
@@ -84,8 +86,13 @@ def _some_points(points: Points, which: np.ndarray) -> Points:
     return Points(points.ids[which], points.attributes.iloc[which], *arrays)
 
 
-def details_of(parts: Decomposition, judged: Judged) -> dict[Any, Detail]:
-    """Return the details of points that have been judged. Their alarms have no q-values yet."""
+def details_of(parts: Decomposition, judged: Judged, which: np.ndarray | None = None) -> dict[Any, Detail]:
+    """Return the details of all or some points that have been judged. Their alarms have no q-values yet."""
+    if which is not None:
+        if not len(which):
+            return {}
+        narrow = {name: getattr(judged, name)[:, which] for name in ("normalized", "residuals", "chart")}
+        parts, judged = some_of(parts, which), judged._replace(**narrow)
     judge, points, timeline = parts.judge, parts.points, parts.judge.around.timeline
     columns = {
         "measured": points.values,

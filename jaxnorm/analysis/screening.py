@@ -30,7 +30,7 @@ from jaxnorm.io.layout import hash_ids
 from jaxnorm.normalizers.chain import States
 from jaxnorm.report.assets import with_reasons
 from jaxnorm.report.content import Detail, Findings
-from jaxnorm.report.selection import ALL_DRAWN
+from jaxnorm.report.selection import ALL_DRAWN, are_instruments
 
 # Rows of the points table that the report gets to see.
 SHOWN_POINTS = 20_000
@@ -108,8 +108,10 @@ class Screen:
         points = self.load(part)
         judge = self.judges[points.ids]
         judged = judge(parts := judge.decompose(points))
-        # The report draws every point of a small structure.
-        ready = details_of(parts, judged) if self.total <= ALL_DRAWN and self.out is not None else {}
+        ready = {}
+        if self.out is not None and are_instruments(self.layout, self.total, len(points.values)):
+            paged = (judged.table["state"] != "unchanged") | (self.total <= ALL_DRAWN)
+            ready = details_of(parts, judged, np.flatnonzero(paged))
         partition: Partition | None = InMemory(points) if self.keep else None
         if self.out is not None:
             self.out.write_part(number, self.layout, judge.around.timeline.epochs, points, judged, parts)

@@ -45,11 +45,11 @@ def demo(options: argparse.Namespace) -> Closing:
             io.open_displacement(files["displacement"]),
             io.read_environment(files["environment"]),
             baseline_until=scene.baseline_until,
-            structures=Structures(scene.lines, crs="EPSG:4326"),
+            structures=Structures(scene.lines, crs="EPSG:4326", piers=scene.piers),
             title=TITLE,
             out=out,
         )
-    same = {name: str(files[name]) for name in ("environment", "structures")}
+    same = {name: str(files[name]) for name in ("environment", "structures", "piers")}
     same |= {"baseline_until": scene.baseline_until, "title": TITLE, "out": options.out}
     return Closing(
         f"{scene.story}\n\n{_closing(result, options).text}\n"

@@ -96,6 +96,7 @@ def radar(findings: Findings) -> str:
 
 
 def structure_tally(table: pd.DataFrame) -> str:
+    """Count the structures by their state, in a sentence."""
     states, count = table["state"].value_counts(), len(table)
     parts = [
         f"{states[state]:,} {words}"
@@ -147,20 +148,26 @@ def _place(findings: Findings, label: Any, row: pd.Series) -> str:
 
 
 def change_phrase(findings: Findings, kind: str, size: float, onset: Any, unit: str | None = None) -> str:
+    """Describe the change of a structure or a place."""
     noun = "change of thermal coefficient" if kind == "thermal" else kind
     sized = amount(findings, size, PER.get(kind, ""), True, unit)
     return f"{'an' if noun[0] in 'ae' else 'a'} {noun} of {sized} from about {date(findings, onset)}"
 
 
+def unchanged_phrase(findings: Findings, step: float, unit: str | None) -> str:
+    """Say that nothing was found, and what would have been."""
+    return f"No change was found; a step of {amount(findings, step, own=unit)} would have been."
+
+
 def own_unit(row: Any) -> str | None:
+    """Return a structure's unit, where the points have several."""
     return row.unit if isinstance(getattr(row, "unit", None), str) else None
 
 
 def _finding(findings: Findings, row: Any) -> str:
     """Say what decided a structure's state."""
     if row.state == "unchanged":
-        step = amount(findings, row.detectable_step, own=own_unit(row))
-        return f"No change was found; a step of {step} would have been."
+        return unchanged_phrase(findings, row.detectable_step, own_unit(row))
     if row.state == "not_checked":
         return f"Not checked: {UNCHECKED.get(row.not_checked_for, 'its readings are stuck')}."
     if row.kind == "surroundings":

@@ -8,12 +8,10 @@ import pandas as pd
 
 from jaxnorm.assets.tables import is_fast
 from jaxnorm.report import words
-from jaxnorm.report.assets import change_phrase, own_unit
+from jaxnorm.report.assets import change_phrase, own_unit, unchanged_phrase
 from jaxnorm.report.content import Findings
+from jaxnorm.report.selection import NAMED_POINTS
 from jaxnorm.report.spelling import amount, counted, date, name
-
-# Up to this many points are taken to be known to the reader by their names.
-NAMED_POINTS = 60
 
 
 class Look(NamedTuple):
@@ -124,11 +122,16 @@ def points(findings: Findings) -> Iterator[Item]:
     )
     for row in table.sort_values(["standing", "order"], kind="stable").itertuples():
         point, urgent = row.Index, row.state != "unchanged"
-        reason = _of_point(findings, row, alarms.get(point, [])) if urgent else ""
+        # Thousands of like sentences would only slow the map.
+        reason = (
+            _of_point(findings, row, alarms.get(point, [])) if urgent or len(table) <= NAMED_POINTS else ""
+        )
         yield Item("point", point, name(point), row.state, reason, urgent, point in fresh, row)
 
 
 def _of_point(findings: Findings, row: Any, alarms: list[Any]) -> str:
+    if row.state == "unchanged":
+        return unchanged_phrase(findings, row.detectable_step, findings.layout.unit_of(row.Index))
     sentences = []
     if row.state == "changed":
         sentences.append(_of_alarms(findings, alarms) or "It moved with a change that many points share.")

@@ -13,12 +13,15 @@ import pandas as pd
 from jaxnorm.report import attention, figures, plan
 from jaxnorm.report.attention import LOOKS, Item
 from jaxnorm.report.content import Findings
-from jaxnorm.report.spelling import counted, name, unit
+from jaxnorm.report.spelling import counted, unit
 
 MOST_BYTES = 14_500_000  # of the data and Plotly together, which leaves room for the page itself
 GROUP_READINGS = 900_000
 # Up to this many values are stored in two bytes, and more in one, which is as fine as a chart's pixels.
 FINE_VALUES = 1_500_000
+# What matters least goes first. Each has the share of the series to keep, one in how many of the points that
+# are not flagged, and the share of those flagged.
+_ECONOMIES = [(1, 1, 1), (0.5, 1, 1), (0.25, 2, 1), *((0.1 / 2**n, 4 * 2**n, 1 / 2**n) for n in range(20))]
 
 
 def plotly_script() -> str:
@@ -37,16 +40,10 @@ def payload(findings: Findings, room: int) -> tuple[dict[str, str], str]:
     groups.sort(key=lambda item: not item.urgent)
     points, projection = list(attention.points(findings)), plan.Projection.of(findings)
     flagged = sum(item.urgent for item in points)
-    # What matters least goes first: series, then the unflagged, and only then the end of the flagged.
-    for series, quiet, loud in [
-        (1, 1, 1),
-        (0.5, 1, 1),
-        (0.25, 0.5, 1),
-        *((0.2 * own, 0.25 * own, own) for own in 0.5 ** np.arange(20)),
-    ]:
+    for series, stride, loud in _ECONOMIES:
         listed = groups[: int(np.ceil(loud * len(groups)))]
         shown = points[: int(np.ceil(loud * flagged))]
-        shown += points[flagged :: round(1 / quiet)]
+        shown += points[flagged::stride]
         data, drawn = _packed(findings, projection, listed, shown, series)
         if sum(map(len, data.values())) <= room:
             break
@@ -131,7 +128,7 @@ def _alarms(findings: Findings, groups: list[Item], number: dict[Any, int]) -> d
 
 
 def _quantized(series: np.ndarray) -> tuple[bytes, dict[str, Any]]:
-    """Store series along the last axis as whole numbers from 1 up, with 0 for a gap. Return their scales too."""
+    """Store series along the last axis as whole numbers from 1 up, or 0 for a gap, with their scales."""
     width, flat = 2 if series.size <= FINE_VALUES else 1, series.reshape(-1, series.shape[-1])
     seen = np.isfinite(flat)
     low, high = (
@@ -163,10 +160,7 @@ def _omissions(findings: Findings, points: list[Item], drawn: int, groups: int) 
     if groups:
         sentences.append(f"The {groups:,} least urgent structures and places are left out.")
     if drawn < len(points):
-        sentences.append(f"It holds the series of {counted(drawn, 'point')}, the flagged first.")
-    if len(findings.gallery.epochs) < len(findings.epochs):
-        sentences.append(
-            f"A series shows the furthest-off reading in each of {len(findings.gallery.epochs):,} spans of time."
-        )
-    source = name(findings.layout.source, 120)
-    return " ".join([*sentences, f"The tables beside it have all of {source}."]) if sentences else ""
+        sentences.append(f"This page holds the series of {counted(drawn, 'point')}, the flagged first.")
+    if (spans := len(findings.gallery.epochs)) < len(findings.epochs):
+        sentences.append(f"A series shows the furthest-off reading in each of {spans:,} spans of time.")
+    return " ".join([*sentences, "The tables beside it are complete."]) if sentences else ""

@@ -11,8 +11,9 @@ from jaxnorm.report.spelling import date, name, with_unit
 
 MOST_EVENTS = 12
 FEW_READINGS = 800
+SLIGHT = 0.02  # of the readings' scatter; a smaller effect is drawn only for a driver
 CAUSES = {
-    "season": "The yearly cycle",
+    "season": "Yearly and daily cycles",
     "shared": "What the points share",
     "offsets": "Known offsets",
     "method": "What the method removes besides",
@@ -53,9 +54,12 @@ def effects(findings: Findings, detail: Detail) -> list[tuple[Chart, Chart | Non
     """Draw what each cause did over time, and for a driver the response to it."""
     pairs, units = [], dict(zip(findings.drivers, findings.quantities, strict=True))
     for cause, values in detail.effects.items():
-        if not values.abs().max() > 0:
+        least = 0 if cause in units else SLIGHT * detail.series["measured"].std()
+        if not values.abs().max() > least:
             continue
-        title = f"Effect of {name(cause)}" if cause in units else CAUSES[cause.rstrip("_")]
+        title = (
+            f"Effect of {name(cause)} on {name(detail.name)}" if cause in units else CAUSES[cause.rstrip("_")]
+        )
         effect, response = Chart(with_unit(findings, title, own=detail.unit)), None
         effect.line(values, "effect")
         if curve := detail.curves.get(cause):

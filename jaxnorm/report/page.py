@@ -1,6 +1,7 @@
 """Write the report and the map, and give a result's summary to notebooks."""
 
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from jaxnorm.report.chart import GRID
 from jaxnorm.report.content import Findings
 from jaxnorm.report.sheets import sheets
 
-FIRST_PAGE = 6  # rows of the list
+FIRST_PAGE = 8  # rows of the list
 LISTED = 60
 RANKED = 2_000
 NAMED_ON_MAP = 12
@@ -37,7 +38,9 @@ def report_html(findings: Findings) -> str:
     return _render(
         "report.html",
         **opening,
+        first=_first(items),
         sheets=pages,
+        linked={(page.item.kind, page.item.key): number for number, page in enumerate(pages, 1)},
         map=atlas.overview(_labels(items)) if atlas and findings.counts["points"] > 1 else None,
         alarms=tables.alarm_table(findings),
         version=__version__,
@@ -72,6 +75,12 @@ def _opening(findings: Findings) -> dict[str, Any]:
         "urgent": [item for item in items if item.urgent],
         "answers": answers(findings, items),
     }
+
+
+def _first(items: list[attention.Item]) -> list[attention.Item]:
+    """Choose the first page's rows: what needs attention, and all that have names if there is room."""
+    known = list(takewhile(lambda item: item.urgent or item.kind != "place", items))
+    return known if len(known) <= FIRST_PAGE else [item for item in known[:FIRST_PAGE] if item.urgent]
 
 
 def _labels(items: list[attention.Item]) -> list[tuple[attention.Item, str]]:
@@ -116,5 +125,5 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters["thousands"] = "{:,}".format
     environment.globals |= {"words": words, "context": context, "spell": spelling, "LOOKS": attention.LOOKS}
-    environment.globals |= {"GRID": GRID, "FIRST_PAGE": FIRST_PAGE, "LISTED": LISTED}
+    environment.globals |= {"GRID": GRID, "LISTED": LISTED}
     return environment

@@ -1,5 +1,6 @@
 """Where things are: coordinates in plan for both pages, and the report's maps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -87,7 +88,8 @@ def positions(items: list[Item]) -> np.ndarray:
 def shapes(items: list[Item]) -> np.ndarray:
     """Return the items' shapes as given, or None."""
     found = np.array([getattr(item.row, "geometry", None) for item in items], object)
-    return np.where(shapely.is_geometry(found), found, None)
+    found[~shapely.is_geometry(found)] = None
+    return found
 
 
 def outlines(projection: Projection, items: list[Item]) -> list[list[np.ndarray]]:
@@ -110,6 +112,7 @@ class Map(NamedTuple):
     labels: list[tuple[float, float, str, str]]  # with each one's standing and text
     bar: tuple[float, str]
     north: bool
+    starts: Sequence[tuple[float, float]] = ()  # where distances along a line count from
 
 
 class Atlas:
@@ -174,4 +177,8 @@ class Atlas:
             if metres and length >= 1000
             else f"{length:g} {'m' if metres else 'units'}"
         )
-        return Map(round(aspect, 3), paths, signs, labels, (round(100 * length / width, 2), text), metres)
+        along = [own[0][0] for item, own in lines if own and shapely.get_dimensions(item.row.geometry) == 1]
+        starts = [(x, y) for x, y in (100 * shares(np.reshape(along, (-1, 2)))).round(1).tolist()]
+        return Map(
+            round(aspect, 3), paths, signs, labels, (round(100 * length / width, 2), text), metres, starts
+        )

@@ -5,10 +5,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxnorm.io import Layout
 from jaxnorm.report.content import Detail, Findings
 
 ALL_DRAWN = 24
 EXAMPLES = 6
+# Up to this many points are taken to be known to the reader by their names.
+NAMED_POINTS = 60
+INSTRUMENTS, INSTRUMENT_READINGS = 500, 3_000_000
+
+
+def are_instruments(layout: Layout, points: int, epochs: int) -> bool:
+    """Whether the points are few enough for the pages of those flagged to show each driver's effect."""
+    named = points <= NAMED_POINTS or layout.x is None or bool(layout.units)
+    return points <= ALL_DRAWN or (named and points <= INSTRUMENTS and points * epochs <= INSTRUMENT_READINGS)
 
 
 def alarmed_points(findings: Findings) -> list[Any]:

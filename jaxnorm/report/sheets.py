@@ -34,11 +34,11 @@ def sheets(findings: Findings, items: list[Item], atlas: plan.Atlas | None) -> l
         item.key if item.kind == "point" else examples.get(item.kind, {}).get(item.key) for item in items
     ]
     wanted = list(dict.fromkeys(point for point in points if point is not None))
-    details = (
-        dict(zip(wanted, findings.details(wanted), strict=True))
-        if few
-        else selection.sketches(findings, wanted)
-    )
+    details: dict[Any, Detail] = {}
+    if selection.are_instruments(findings.layout, findings.counts["points"], len(findings.epochs)):
+        own = [item.key for item in items if item.kind == "point"]
+        details |= zip(own, findings.details(own), strict=True)
+    details |= selection.sketches(findings, [point for point in wanted if point not in details])
     series = figures.GroupSeries(findings)
     return [
         _sheet(findings, item, details.get(point), series, atlas)

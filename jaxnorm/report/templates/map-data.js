@@ -41,4 +41,5 @@ function badge(item) {
 }
 
 const escaped = (text) => text.replace(/[&<>$]/g, (letter) => `&#${letter.charCodeAt(0)};`);
-const signed = (value) => value === null ? "" : (value > 0 ? "+" : "") + Number(value.toPrecision(2));
+const SIGNED = new Intl.NumberFormat("en", {minimumSignificantDigits: 2, maximumSignificantDigits: 2, signDisplay: "exceptZero"});
+const signed = (value) => SIGNED.format(value);

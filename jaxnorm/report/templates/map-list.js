@@ -13,7 +13,7 @@ function row(item) {
   const line = element("tr"), name = element("td"), state = element("td");
   name.append(element("button", item.name));
   state.append(badge(item), ...item.new ? [" ", element("span", "New", "new")] : []);
-  const velocity = item.velocity === null ? "" : `${signed(item.velocity)} ${item.unit}/y`;
+  const velocity = item.velocity === null ? "" : signed(item.velocity) + (data.units.length ? ` ${item.unit}` : "");
   line.append(element("td", item.rank + 1, "number"), name, state, element("td", velocity, "number"));
   line.title = item.reason;
   line.dataset.rank = item.rank;
@@ -50,6 +50,7 @@ async function start() {
   await load();
   const kinds = ["structure", "place", "point"].filter((kind) => items.some((item) => item.kind === kind));
   byId("kind").append(new Option("Everything", ""), ...kinds.map((kind) => new Option(`Only ${kind}s`, kind)));
+  byId("speed").textContent = data.units.length ? "A year" : `${data.unit}/year`;
   byId("kind").hidden = kinds.length < 2;
   byId("search").oninput = byId("kind").onchange = () => (limit = ROWS, showList());
   byId("more").onclick = () => (limit += 5 * ROWS, showList());
@@ -60,10 +61,15 @@ async function start() {
   showList();
   await startMap();
   await choose(items[0], false);
-  // Plotly follows the window's size, but not the paper's.
-  matchMedia("print").onchange = () => document.querySelectorAll(".js-plotly-plot")
-    .forEach((plot) => Plotly.relayout(plot, {autosize: true}));
 }
+
+// Plotly cannot draw again in time for the paper, so its charts are scaled to fit.
+const PAPER_WIDTH = 680, plots = () => document.querySelectorAll(".js-plotly-plot");
+onbeforeprint = () => plots().forEach((plot) => {
+  const {width, height} = plot.querySelector(".main-svg").attributes;
+  plot.style.cssText = `width: ${width.value}px; height: ${height.value}px; zoom: ${Math.min(1, PAPER_WIDTH / width.value)}`;
+});
+onafterprint = () => plots().forEach((plot) => plot.style.cssText = "");
 
 start().catch((error) => {
   const text = "This browser could not show the list and the map. The file report.html has the findings.";
