@@ -78,13 +78,22 @@ class Baseline:
         fit = readings.fit(fit.changes)
         readings = replace(readings, bank=_pooled(readings, fit))
 
-        cut = rows[round(len(rows) * (1 - BACKTEST_SHARE))]
-        limits = Limits.learn(readings, fit, cut, healthy=not around.timeline.searched)
-        fit = BayesFactorDetector(limits, REFERENCE_RATE).in_hindsight(readings, period)[0]
+        limits, fit = learn_limits(around, readings, fit, period)
         folds, bank = (relevance.folds(season=True), relevance.folds(season=False)), _pooled(readings, fit)
         known = len(period.known.shape)
         found = fit.changes.after(known), fit.sizes.size[known:]
         return cls(heard, response, *folds, whole_bank, factors, bank, *found, limits)
+
+
+def learn_limits(
+    around: Surroundings, readings: Readings, gross: Explanation, period: Period
+) -> tuple[Limits, Explanation]:
+    """Return the test's limits, and the fit with the changes that were kept out of their backtest."""
+    limits = Limits.expected(readings, gross)
+    fit = BayesFactorDetector(limits, REFERENCE_RATE).in_hindsight(readings, period)[0]
+    if around.timeline.searched:
+        return limits, fit
+    return limits.backtested(readings, fit, around.rows[round(len(around.rows) * (1 - BACKTEST_SHARE))]), fit
 
 
 def _heard(around: Surroundings, sample: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

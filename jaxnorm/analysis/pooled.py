@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from jaxnorm.analysis.baseline import Baseline
+from jaxnorm.analysis.baseline import Baseline, learn_limits
 from jaxnorm.analysis.logbook import Corrected
 from jaxnorm.analysis.missing import MissingVariance
 from jaxnorm.analysis.states import Coverage
@@ -22,7 +22,7 @@ from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes, Shape
 from jaxnorm.normalizers.auto.estimates import Contrasts
 from jaxnorm.normalizers.estimates import with_interval
-from jaxnorm.settings import BACKTEST_SHARE, FEWEST_READINGS, GROSS, REFERENCE_RATE
+from jaxnorm.settings import FEWEST_READINGS, GROSS, REFERENCE_RATE
 
 SAMPLE = 256
 BLOCK_VALUES = 2**18
@@ -63,14 +63,13 @@ class PooledTest:
         if not values.size:
             return test
         values = np.ascontiguousarray(values)
-        readings, rows = test.readings(values), around.rows
+        readings, period = test.readings(values), around.period(values)
         gross = BayesFactorDetector(Limits(margin=1.0), REFERENCE_RATE, stricter=GROSS)
-        fit = gross.in_hindsight(readings, around.period(values))[0]
+        fit = gross.in_hindsight(readings, period)[0]
         bank = test.bank.pooled(
             fit.posterior.likelihood, fit.posterior.own_variance, np.isfinite(values).sum(0)
         )
-        cut = rows[round(len(rows) * (1 - BACKTEST_SHARE))]
-        limits = Limits.learn(replace(readings, bank=bank), fit, cut, healthy=not around.timeline.searched)
+        limits = learn_limits(around, replace(readings, bank=bank), fit, period)[0]
         return replace(test, bank=bank, limits=limits)
 
     def readings(self, values: np.ndarray) -> Readings:

@@ -1,5 +1,7 @@
 """Turn the changes in a fit into events: one row for each thing that happened."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -49,29 +51,44 @@ def events(found: Found, period: Period, time: np.ndarray) -> list[Event]:
     listed: list[Event] = []
     (shape, onset), tested = found.changes, period.tested
     for point in np.flatnonzero((shape != Shape.NONE).any(0)).tolist():
-        own: list[Event] = []
+        own = []
         for place in np.argsort(onset[:, point], kind="stable"):
             if shape[at := (place, point)] != Shape.NONE:
                 kind, measured = Shape(shape[at]).name.lower(), (found.size[at], found.error[at])
-                under_test, made_of = onset[at] >= tested[point], ((shape[at], onset[at]),)
-                event = Event(
-                    point,
-                    found.detected[at],
-                    onset[at],
-                    kind,
-                    *measured,
-                    found.p_value[at],
-                    under_test,
-                    made_of,
-                )
-                both = _as_one(own[-1], event, time) if own and own[-1].tested == event.tested else None
-                own = [*own, event] if both is None else [*own[:-1], both]
-        listed += _without_repeats(own, time)
+                described = found.p_value[at], onset[at] >= tested[point], ((shape[at], onset[at]),)
+                own.append(Event(point, found.detected[at], onset[at], kind, *measured, *described))
+        # A jump that took several readings has to be whole before it can be seen to undo another.
+        own = _joined(_joined(own, _continued), partial(_as_one, time))
+        listed += _without_repeats([event for event in own if not _is_spike(event)], time)
     return listed
 
 
-def _as_one(first: Event, second: Event, time: np.ndarray) -> Event | None:
-    """Join two changes if the second ends the first, continues it, or begins with it."""
+def _joined(own: list[Event], join: Callable[[Event, Event], Event | None]) -> list[Event]:
+    kept = own[:1]
+    for event in own[1:]:
+        both = join(kept[-1], event) if kept[-1].tested == event.tested else None
+        kept = [*kept, event] if both is None else [*kept[:-1], both]
+    return kept
+
+
+def _continued(first: Event, second: Event) -> Event | None:
+    """Join two changes of one kind and direction that come within a few readings."""
+    if (
+        first.kind == second.kind
+        and second.onset - first.onset <= LEVEL_READINGS
+        and first.size * second.size > 0
+    ):
+        return first.joined(second, first.kind, first.size + second.size, max(first.error, second.error))
+    return None
+
+
+def _is_spike(event: Event) -> bool:
+    """Tell an excursion of a reading or two."""
+    return event.kind == "excursion" and event.changes[-1][1] - event.onset < CONFIRMING_READINGS
+
+
+def _as_one(time: np.ndarray, first: Event, second: Event) -> Event | None:
+    """Join two changes if the second ends the first, hastens it, or begins with it."""
     years, apart = time[second.onset] - time[first.onset], second.onset - first.onset
     kinds, left, size = (first.kind, second.kind), abs(first.size + second.size), abs(first.size)
     # What is left of a change that came back is small beside it, or too little to raise an alarm of its own.
@@ -80,8 +97,6 @@ def _as_one(first: Event, second: Event, time: np.ndarray) -> Event | None:
         return first.joined(second, "excursion", first.size, first.error)
     if undone and kinds == ("drift", "drift"):  # a step that took its time
         return first.joined(second, "step", first.size * years, first.error * years)
-    if first.kind == second.kind and apart <= LEVEL_READINGS and left > size:
-        return first.joined(second, first.kind, first.size + second.size, max(first.error, second.error))
     if set(kinds) <= {"drift", "acceleration"} and first.size * second.size > 0:
         # A rate that grows again is one acceleration, which is sized by its first rise.
         sized = first if first.kind == "acceleration" else second

@@ -41,29 +41,33 @@ class Limits(NamedTuple):
     noisiest: float = 0.0
 
     @classmethod
-    def learn(cls, readings: Readings, fit: Explanation, cut: int, healthy: bool) -> Self:
+    def expected(cls, readings: Readings, fit: Explanation) -> Self:
+        """Return the limits that records need whose noise varies as unevenly as that about this fit."""
+        unevenness = readings.onsets(fit.posterior, fit.changes).unevenness
+        burstiness = _burstiness(unevenness, np.isfinite(readings.values).sum(0))
+        return cls(1 + MARGIN_PER_BURSTINESS * burstiness, burstiness)
+
+    def backtested(self, readings: Readings, fit: Explanation, cut: int) -> Self:
         """Fit the baseline's readings up to the epoch `cut`, and see how the statistic behaves after it.
 
-        `fit` is that of the whole baseline, with its gross changes.
+        `fit` is that of the whole baseline, with its changes.
         """
         changes, count = fit.changes, np.isfinite(readings.values).sum(0)
-        burstiness = _burstiness(readings.onsets(fit.posterior, changes).unevenness, count)
-        limits = cls(1 + MARGIN_PER_BURSTINESS * burstiness, burstiness)
-        before = np.isfinite(readings.values[:cut]).sum(0) * healthy
+        before = np.isfinite(readings.values[:cut]).sum(0)
         # A point that moved for good in the later part says nothing about the noise there.
         moved = np.abs(np.diff(fit.total(readings.regressors.time)[[cut - 1, -1]], axis=0)[0])
         before *= moved <= FAR * np.sqrt(fit.posterior.noise.sum(0))
         if not len(
             able := np.flatnonzero((before >= FEWEST_READINGS) & (count - before >= CONFIRMING_READINGS))
         ):
-            return limits
+            return self
         readings, changes = readings.take(able), take_points(changes, able)
         changes = changes.where(changes.onset < cut - CONFIRMING_READINGS)
         earlier, start = readings.until(cut).fit(changes).posterior, np.full(len(able), cut)
-        doubts = limits.doubts(earlier, np.zeros(readings.values.shape), np.zeros(len(able)))
+        doubts = self.doubts(earlier, np.zeros(readings.values.shape), np.zeros(len(able)))
         some = np.arange(min(len(able), REVERSION_POINTS))
         first = take_points((earlier, start, doubts), some)
-        limits = limits._with_reversion(first[0], watch(readings.take(some), *first).level)
+        limits = self._with_reversion(first[0], watch(readings.take(some), *first).level)
         return limits._with_margin(watch(readings, limits.reverted(earlier), start, doubts).statistic)
 
     def at(self, chance: Array) -> np.ndarray:

@@ -38,6 +38,7 @@ class Onsets(NamedTuple):
     onset: Array  # the likeliest
     peak: Array  # its log likelihood ratio
     total: Array  # the logarithm of those ratios' sum over all onsets
+    sudden: Array  # (points,) the highest ratio of any step, even one too near an end to be confirmed
     clear_by: Array  # (changes, points) the epoch by which each known change stands out from the noise
     unevenness: Array  # (points,) the mean log of the noise's level in blocks, less the log of its mean
 
@@ -108,12 +109,20 @@ def _onsets(bank: Bank, precision: Array, time: Array, pattern: Pattern, questio
     spare = spare - ((with_own[:, :, 1:, None] * known).sum(2) * with_own[:, :, 1:]).sum(2)
 
     row, epoch = jnp.arange(readings)[:, None, None], pattern.epochs[:, None, None]
-    allowed = (row >= CONFIRMING_READINGS * np.array([1, 1, 0])[:, None]) & (epoch >= question.first)
-    allowed &= (row < pattern.count - CONFIRMING_READINGS + np.array([1, 0, 0])[:, None]) & (
-        epoch <= question.last
+    # A step needs enough readings on either side to be no spike, and a gradual change enough to be no burst.
+    before = np.array([CONFIRMING_READINGS, LEVEL_READINGS, 0])[:, None]
+    after = np.array([CONFIRMING_READINGS, LEVEL_READINGS, LEVEL_READINGS])[:, None]
+    allowed = (
+        (row >= before)
+        & (row <= pattern.count - after)
+        & (epoch >= question.first)
+        & (epoch <= question.last)
     )
-    allowed &= spare > 1e-8 * information[..., None]
-    ratio = jnp.where(allowed, score**2 / (2 * question.variance * spare), IMPOSSIBLE)
+    ratio = jnp.where(
+        spare > 1e-8 * information[..., None], score**2 / (2 * question.variance * spare), IMPOSSIBLE
+    )
+    sudden = jnp.where(epoch[:, 0] >= question.first, ratio[:, 0], IMPOSSIBLE).max(0)
+    ratio = jnp.where(allowed, ratio, IMPOSSIBLE)
     peak = ratio.max(0)
     onset = jnp.where(ratio == peak, epoch, len(time)).min(0)
 
@@ -127,5 +136,5 @@ def _onsets(bank: Bank, precision: Array, time: Array, pattern: Pattern, questio
     confirmed = (epoch < question.changes.onset).sum(0) + CONFIRMING_READINGS - 1
     clear = jnp.minimum(jnp.maximum((gathered < question.limit).sum(0), confirmed), pattern.count - 1)
     return Onsets(
-        onset, peak, peak + jnp.log(jnp.exp(ratio - peak).sum(0)), pattern.epochs[clear], unevenness
+        onset, peak, peak + jnp.log(jnp.exp(ratio - peak).sum(0)), sudden, pattern.epochs[clear], unevenness
     )

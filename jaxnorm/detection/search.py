@@ -219,7 +219,7 @@ class Search:
             return found, place
         point = active[place]
         after, gain = self._tried(found, point, Changes(shape[None], onsets.onset[shape, place][None]))
-        gradual = onsets.peak[shape, place] - SIMPLER * shape > onsets.peak[Shape.STEP, place]
+        gradual = onsets.peak[shape, place] - SIMPLER * shape > onsets.sudden[place]
         summed = gain + (onsets.total - onsets.peak)[shape, place]
         after.evidence[-1] = self._evidence(summed, shape, gradual, after.posterior.setting)
         order = np.lexsort((SIMPLER * shape - gain, after.evidence[-1] <= limit[point], point))

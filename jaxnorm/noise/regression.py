@@ -20,7 +20,7 @@ from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.changes import Changes
 from jaxnorm.noise.filter import gains, whiten
 from jaxnorm.noise.patterns import CHUNK, NARROW, WIDE, Pattern, Regressors, map_patterns
-from jaxnorm.noise.spikes import departures, excess, jitter
+from jaxnorm.noise.spikes import NEIGHBOURS, departures, excess, jitter, median_of_five
 from jaxnorm.settings import CONFIRMING_READINGS, SPIKE
 
 # The precision of a coefficient about which nothing is known beforehand.
@@ -135,7 +135,8 @@ def cleaned(precision: Array, time: Array, pattern: Pattern, changes: Changes) -
     own, fitted = ((jnp.abs(jnp.diff(a, 3, axis=0)) * live[3:]).sum(0) for a in (values, plain))
     tamed = jnp.where(fitted > 1.25 * own, first, values - excess(departure, scale))
     columns = jnp.concatenate([tamed[:, None], shapes], axis=1)
-    return Cleaned(live[:, 0], columns, center, least, scale, departure[pattern.count - 1])
+    last = jax.lax.dynamic_slice_in_dim(residuals, pattern.count - NEIGHBOURS - 1, NEIGHBOURS + 1)
+    return Cleaned(live[:, 0], columns, center, least, scale, last[-1] - median_of_five(*last))
 
 
 def unused_places(changes: Changes, squares: Array) -> Array:

@@ -22,6 +22,15 @@ def jitter(values: Array, live: Array) -> Array:
     return jnp.minimum(size, 10 * rough).sum(0) / count * jnp.sqrt(jnp.pi) / 2
 
 
+def median_of_five(a: Array, b: Array, c: Array, d: Array, e: Array) -> Array:
+    """Return the median of five arrays at each place, without sorting."""
+    low, high = (
+        jnp.maximum(jnp.minimum(a, b), jnp.minimum(c, d)),
+        jnp.minimum(jnp.maximum(a, b), jnp.maximum(c, d)),
+    )
+    return jnp.clip(e, jnp.minimum(low, high), jnp.maximum(low, high))
+
+
 def departures(values: Array, count: Array) -> Array:
     """Return how far each of the first `count` readings is from the median of the five nearest.
 
@@ -29,11 +38,7 @@ def departures(values: Array, count: Array) -> Array:
     """
     reach = CONFIRMING_READINGS - 1
     a, b, c, d, e = (jnp.roll(values, shift, axis=0) for shift in range(-reach, reach + 1))
-    low, high = (
-        jnp.maximum(jnp.minimum(a, b), jnp.minimum(c, d)),
-        jnp.minimum(jnp.maximum(a, b), jnp.maximum(c, d)),
-    )
-    median = jnp.clip(e, jnp.minimum(low, high), jnp.maximum(low, high))
+    median = median_of_five(a, b, c, d, e)
     row, last = jnp.arange(len(values))[:, None], jnp.maximum(count - 1 - reach, 0)
     at_end = jnp.take_along_axis(median, jnp.broadcast_to(last, median[:1].shape), 0, mode="clip")
     median = jnp.where(row < reach, median[reach], jnp.where(row > last, at_end, median))
