@@ -202,7 +202,7 @@ class Judge:
         # A point with its own thermometer follows that one, so its coefficient is for all warming alike.
         scale, response = around.units.scale, self.baseline.response
         rises = around.timeline.temperatures * scale[:1] / scale if own_thermometers else [1.0]
-        contrasts = Contrasts.of(response, around.fitted_design, rises)
+        contrasts = Contrasts.of(response, around.fitted_design, self.baseline.bank, rises)
         summary, effects = contrasts.summarize(posterior), self.baseline.factors.loadings.shape[1]
         if shared is not None and effects:
             loadings = (

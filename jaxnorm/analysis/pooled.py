@@ -107,7 +107,7 @@ class PooledTest:
     def estimates(self, pooled: Pooled) -> pd.DataFrame:
         """Return the thermal coefficient, the mean velocity and the acceleration over the whole record."""
         around, time = self.around, self.around.time
-        slopes = Contrasts.of(self.baseline.response, around.fitted_design).slopes.sum(0)
+        slopes = Contrasts.of(self.baseline.response, around.fitted_design, self.baseline.bank).slopes.sum(0)
 
         def estimate(values: np.ndarray, which: np.ndarray) -> pd.DataFrame:
             readings, bend = self.readings(values), np.array([[Shape.ACCELERATION]])

@@ -54,9 +54,10 @@ def events(found: Found, period: Period, time: np.ndarray) -> list[Event]:
         own = []
         for place in np.argsort(onset[:, point], kind="stable"):
             if shape[at := (place, point)] != Shape.NONE:
-                kind, measured = Shape(shape[at]).name.lower(), (found.size[at], found.error[at])
+                kind = Shape(shape[at]).name.lower()
+                size, error = found.size[at], found.error[at]
                 described = found.p_value[at], onset[at] >= tested[point], ((shape[at], onset[at]),)
-                own.append(Event(point, found.detected[at], onset[at], kind, *measured, *described))
+                own.append(Event(point, found.detected[at], onset[at], kind, size, error, *described))
         # A jump that took several readings has to be whole before it can be seen to undo another.
         own = _joined(_joined(own, _continued), partial(_as_one, time))
         listed += _without_repeats([event for event in own if not _is_spike(event)], time)

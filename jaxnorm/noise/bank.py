@@ -66,6 +66,11 @@ class Bank(NamedTuple):
         """Marks the settings of noise that has passed through several memories in turn."""
         return (self.variances < 0).any(0)
 
+    @property
+    def smoothed(self) -> bool:
+        """Whether most points have such noise, as after a product's filter in time."""
+        return bool(np.exp(self.log_weights) @ self.smooth > 0.5)
+
     def refined(self, likelihood: np.ndarray) -> Self:
         """Add settings near the one that suits a sample best, given its (settings, points) log likelihoods.
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jaxnorm.core.arrays import Array, Arrays, Design
+from jaxnorm.noise.bank import Bank
 from jaxnorm.noise.regression import Posterior
 from jaxnorm.normalizers.auto.response import Response
 from jaxnorm.normalizers.auto.terms import SEASON, sources
@@ -21,7 +22,7 @@ class Contrasts(NamedTuple):
     parts: Array  # (drivers + 2, directions, directions) the variance from each driver, the season and bends
 
     @classmethod
-    def of(cls, response: Response, design: Design, rises: Array = (1.0,)) -> Self:
+    def of(cls, response: Response, design: Design, bank: Bank, rises: Array = (1.0,)) -> Self:
         """Work them out at the fitted epochs, for a warming in which the drivers rise so far."""
         terms, series = response.terms, sources(design)
         driver, lag = terms.roles(design)
@@ -34,8 +35,15 @@ class Contrasts(NamedTuple):
         members = [driver == number for number in (*range(design.drivers.shape[1]), SEASON)]
         effects = [values[:, own] @ response.basis[own] for own in members]
         effects.append((values - series[:, terms.source] * slopes) @ response.basis)
-        effects = [effect - effect.mean(0) for effect in effects]
-        return cls(by_lag * slopes @ response.basis, np.stack([effect.T @ effect for effect in effects]))
+        effects, slopes = [effect - effect.mean(0) for effect in effects], by_lag * slopes @ response.basis
+        if bank.smoothed and design.drivers.size and design.season.size:
+            # A filter has taken the weather out of the readings, and left only its season to tell the slope.
+            year = design.season - design.season.mean(0)
+            cycle = year @ np.linalg.lstsq(year, design.drivers[:, 0])[0]
+            slopes[0] += (
+                cycle @ effects[-2] / (cycle @ cycle) * (2 * cycle.var() > design.drivers[:, 0].var())
+            )
+        return cls(slopes, np.stack([effect.T @ effect for effect in effects]))
 
     def variances(self, posterior: Posterior) -> np.ndarray:
         """Return the (2, points) variances of the thermal coefficient and of the velocity."""

@@ -66,7 +66,7 @@ class Regression(BlockNormalizer):
         learned = {
             "_bank": bank,
             "_folds": relevance.folds(season=True),
-            "_contrasts": estimates.Contrasts.of(response, design),
+            "_contrasts": estimates.Contrasts.of(response, design, bank),
         }
         return response.terms._asdict() | {"basis": response.basis, "anchored": np.ones(())} | learned
 
