@@ -5,7 +5,17 @@ import importlib
 import sys
 import time
 
-STUDIES = ["false_alarms", "power", "intervals", "changes", "faults", "records", "forecasts", "bayesian"]
+STUDIES = [
+    "false_alarms",
+    "power",
+    "intervals",
+    "bands",
+    "changes",
+    "faults",
+    "records",
+    "forecasts",
+    "bayesian",
+]
 STUDIES += ["structures"]
 
 

@@ -191,3 +191,35 @@ def test_a_change_at_every_point_is_not_put_down_to_the_shared_effects():
     np.testing.assert_allclose(
         Factors.of_unmoved(factors, pier + loadings[:, 0] / 2, scatter), pier, atol=0.1
     )
+
+
+@either
+def test_two_readings_that_run_away_are_not_called_unchanged(baseline):
+    result = analyzed(SCENE.with_step(12, 129, "P2").with_step(12, 130, "P2"), baseline)
+    assert result.points["state"]["P2"] != "unchanged"
+
+
+def test_a_return_that_takes_two_readings_ends_the_excursion():
+    scene = SCENE.with_step(-60, 105, "P2").with_step(25, 118, "P2").with_step(35, 119, "P2")
+    assert analyzed(scene).alarms[["point", "kind"]].to_numpy().tolist() == [["P2", "excursion"]]
+
+
+def test_a_smoothed_product_keeps_its_thermal_coefficient_and_raises_few_alarms():
+    scene = jn.simulate.structure(40, 151, seed=6)
+    y = scene.displacement.rolling(17, center=True, win_type="gaussian").mean(std=2).round(2)[10:-10]
+    result = jn.analyze(y, scene.environment, baseline_until=y.index[99])
+    assert len(result.alarms) <= 2
+    # The filter itself leaves 92% of the seasonal cycle.
+    assert (
+        result.points["thermal_coefficient"] / scene.truth["thermal_coefficient"]
+    ).median() == pytest.approx(0.92, abs=0.1)
+
+
+def test_monthly_means_give_the_thermal_coefficient():
+    days = pd.date_range("2017-01-01", "2022-12-31")
+    air = pd.Series(12 - 10 * np.cos(2 * np.pi * np.arange(len(days)) / 365.25), days, name="temperature")
+    air += np.random.default_rng(0).normal(0, 3, len(days))
+    y = air[EPOCHS].to_frame("P1")
+    assert jn.analyze(y, air.resample("MS").mean()).points["thermal_coefficient"]["P1"] == pytest.approx(
+        1, abs=0.1
+    )
