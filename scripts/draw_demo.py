@@ -1,50 +1,24 @@
-"""Draw docs/demo.png, the README's picture, from the demo's simulated bridge."""
+"""Take docs/demo.png, the README's picture, of the demo's map page. It needs Playwright and Chromium."""
 
+import shutil
 import tempfile
 from pathlib import Path
 
-import numpy as np
+from playwright.sync_api import sync_playwright
 
-import jaxnorm as jn
-from jaxnorm import demo
-from jaxnorm.report.canvas import BLUE, GREY, INK, ORANGE, RED, Sheet, sheet, styled
-from jaxnorm.report.content import Findings
-from jaxnorm.report.series import time_axis, trace
-
-
-@styled()
-def draw(findings: Findings) -> Sheet:
-    (detail,) = findings.details([demo.DAMAGED])
-    (alarm,) = detail.alarms.itertuples()
-    series, figure = detail.series, sheet(4.9)
-    before, after = figure.panel(0.7, 0.4, 8.1, 1.95), figure.panel(0.7, 3.0, 8.1, 1.3)
-    lines = trace(before, series["measured"], INK), trace(before, series["environmental"], ORANGE, dots=False)
-    before.legend(lines, ["measured", "thermal part"], loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2)
-    swing = np.ptp(series["environmental"].to_numpy())
-    before.set_title(f"Measured: {demo.DAMAGED} moves {swing:.0f} mm with the temperature", size=11.5)
-    trace(after, series["normalized"], BLUE)
-    after.set_title(f"Normalized by jaxnorm: a step of {abs(alarm.size):.1f} mm is found", size=11.5)
-    signal = alarm.detected, series.loc[alarm.detected, "normalized"]
-    after.plot(*signal, "o", color=RED, markersize=7)
-    arrow = {"arrowstyle": "->", "color": RED, "shrinkB": 5}
-    text = {"textcoords": "offset points", "ha": "right", "va": "center", "color": RED, "size": 10}
-    after.annotate(f"alarm on {alarm.detected:%Y-%m-%d}", signal, (-35, 0), arrowprops=arrow, **text)
-    after.text(0.008, 0.05, "baseline", color=GREY, transform=after.transAxes)
-    for axes in (before, after):
-        time_axis(axes, findings)
-        axes.set_ylabel("mm")
-    truth = f"The true step is {abs(demo.STEP):g} mm, on {demo.ONSET}."
-    figure.text(0.7 / 9, 0.02, f"Simulated bridge from jaxnorm demo. {truth}", color=GREY)
-    return figure
+from jaxnorm import cli
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        inputs = demo.write_inputs(folder)
-        displacement = jn.read_displacement(inputs["displacement"])
-        environment = jn.read_environment(inputs["environment"])
-    result = jn.analyze(displacement, environment, baseline_until=inputs["baseline_until"])
-    (Path(__file__).parents[1] / "docs" / "demo.png").write_bytes(draw(result.findings).png())
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
+        cli.main(["demo", "--out", folder])
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1400, "height": 880}, offline=True)
+        page.goto(Path(folder, "map.html").as_uri())
+        page.wait_for_selector("body[data-chosen]")
+        page.select_option("#kind", "structure")
+        page.evaluate("choose(items[0], true)")
+        page.screenshot(path=Path(__file__).parents[1] / "docs" / "demo.png", full_page=True)
 
 
 if __name__ == "__main__":
