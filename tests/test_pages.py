@@ -187,11 +187,11 @@ def test_the_basemap_is_asked_for_only_on_request_and_lies_under_the_points(brow
     with opened(browser, folder / "map.html", requests=requests) as page:
         pick(page, "a1")
         assert requests == []
-        with page.expect_request("https://tile.openstreetmap.org/**"):
-            page.check("#basemap")
+        with page.expect_request(re.compile("^https:")):
+            page.select_option("#basemap", "topplus")
         tiles, (x, y) = page.evaluate("[byId('map').layout.images, [chosen.x, chosen.y]]")
     (tile,) = (own for own in tiles if 0 <= x - own["x"] < own["sizex"] and 0 <= own["y"] - y < own["sizey"])
-    zoom, column, row = map(int, re.findall(r"\d+", tile["source"]))
+    zoom, row, column = map(int, re.findall(r"\d+", tile["source"])[-3:])
     to_web = pyproj.Transformer.from_crs(4326, 3857, always_xy=True)
     east, north = (
         np.array(to_web.transform(*result.points.loc["a1", ["longitude", "latitude"]])) / 40_075_016.686

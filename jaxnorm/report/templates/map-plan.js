@@ -1,9 +1,8 @@
-// The map, in metres of Web Mercator about the scene's middle, and the basemap that a reader may ask for.
-const TILES = "https://tile.openstreetmap.org/";
+// The map, in metres of Web Mercator about the scene's middle.
 // ColorBrewer's red, yellow and blue, which colour-blind readers can tell apart.
 const SCALE = ["#a50026", "#f46d43", "#fee090", "#ffffbf", "#e0f3f8", "#74add1", "#313695"];
 const MOST_WITHOUT_WEBGL = 3000;
-let located = [], shownTiles = "", type = "scatter";
+let located = [], type = "scatter";
 
 function dots(own, name, marker) {
   return {
@@ -63,8 +62,6 @@ async function startMap() {
   located = items.filter((item) => item.x !== null && item.y !== null);
   byId("plan").hidden = !located.length;
   if (!located.length) return;
-  byId("ask").hidden = !data.earth;
-  byId("basemap").checked = false;  // a browser may remember the last visit's choice
   // One scale cannot serve unlike instruments.
   for (const option of byId("colour").options) {
     option.disabled = option.index > 0 && (data.units.length > 0 || located.every((item) => item[option.value] === null));
@@ -72,9 +69,8 @@ async function startMap() {
   if (located.length > MOST_WITHOUT_WEBGL && document.createElement("canvas").getContext("webgl")) type = "scattergl";
   await drawMap();
   byId("map").on("plotly_click", (event) => choose(items[event.points[0].customdata], false));
-  byId("map").on("plotly_relayout", showTiles);
   byId("colour").onchange = drawMap;
-  byId("basemap").onchange = showTiles;
+  startBasemap();
   byId("whole").onclick = () => Plotly.relayout("map", {"xaxis.autorange": true, "yaxis.autorange": true});
 }
 
@@ -90,30 +86,4 @@ async function showOnMap(item, move) {
     update["yaxis.range"] = [item.y - reach, item.y + reach];
   }
   await Plotly.relayout("map", update);
-}
-
-function tilesInView() {
-  const [longitude, latitude, scale] = data.earth, world = 2 * Math.PI * scale, map = byId("map");
-  const west = -world * (longitude + 180) / 360;
-  const north = world / 2 - scale * Math.asinh(Math.tan(latitude * Math.PI / 180));
-  const [left, right] = map.layout.xaxis.range, [bottom, top] = map.layout.yaxis.range;
-  const zoom = Math.max(0, Math.min(19, Math.round(Math.log2(world / (right - left) * map.clientWidth / 256))));
-  const count = 2 ** zoom, side = world / count, tiles = [];
-  for (let row = Math.max(0, Math.floor((north - top) / side)); row < count && north - row * side > bottom; row++) {
-    for (let column = Math.floor((left - west) / side); west + column * side < right && tiles.length < 80; column++) {
-      tiles.push({
-        source: `${TILES}${zoom}/${(column % count + count) % count}/${row}.png`, xref: "x", yref: "y", layer: "below",
-        x: west + column * side, y: north - row * side, sizex: side, sizey: side, sizing: "stretch", opacity: 0.7});
-    }
-  }
-  return tiles;
-}
-
-function showTiles() {
-  const wanted = byId("basemap").checked, images = wanted ? tilesInView() : [];
-  const key = images.map((image) => image.source).join();
-  byId("credit").hidden = !wanted;
-  if (key === shownTiles) return;
-  shownTiles = key;
-  Plotly.relayout("map", {images});
 }
