@@ -60,7 +60,8 @@ def _chance(findings: Findings) -> list[str]:
     expected = findings.expected_false_alarms
     if expected < 0.5 or not len(words.tested_alarms(findings)):
         return []
-    return [f"Among so many points, chance alone would raise about {counted(round(expected), 'alarm')}."]
+    about = counted(round(float(f"{expected:.2g}")), "alarm")
+    return [f"Among so many points, chance alone would raise about {about}."]
 
 
 def _news(findings: Findings, items: list[Item]) -> list[str]:
@@ -90,9 +91,8 @@ def _blind(findings: Findings) -> list[str]:
             table["not_checked_for"] == ""
         )
         if partly.any():
-            sentences.append(
-                f"Checked only in part: {_listed([name(label) for label in table.index[partly]])}."
-            )
+            names = _listed([name(label) for label in table.index[partly]])
+            sentences.append(f"Parts of {names}, for lack of points or readings there.")
     for why, count in words.tally(findings, "not_checked_for").items():
         own = doubtful[doubtful["not_checked_for"] == why]
         names = f": {words.dated(findings, own, count, 'last checked')}" * attention.by_points(findings)

@@ -65,7 +65,14 @@ def structures(findings: Findings) -> Iterator[Item]:
         standing = "moving" if row.moving and row.state == "unchanged" else row.state
         new = row.new and findings.previous is not None
         yield Item(
-            "structure", row.Index, name(row.Index), standing, row.reason, standing != "unchanged", new, row
+            "structure",
+            row.Index,
+            _label("Structure", row.Index),
+            standing,
+            row.reason,
+            standing != "unchanged",
+            new,
+            row,
         )
 
 
@@ -126,7 +133,7 @@ def points(findings: Findings) -> Iterator[Item]:
         reason = (
             _of_point(findings, row, alarms.get(point, [])) if urgent or len(table) <= NAMED_POINTS else ""
         )
-        yield Item("point", point, name(point), row.state, reason, urgent, point in fresh, row)
+        yield Item("point", point, _label("Point", point), row.state, reason, urgent, point in fresh, row)
 
 
 def _of_point(findings: Findings, row: Any, alarms: list[Any]) -> str:
@@ -153,6 +160,11 @@ def _of_alarms(findings: Findings, alarms: list[Any]) -> str:
         more
     )
     return f"{text[0].upper()}{text[1:]}."
+
+
+def _label(noun: str, key: Any) -> str:
+    """Spell a name. A bare number would not read as one."""
+    return f"{noun} {text}" if (text := name(key)).isdigit() else text
 
 
 def _fresh(findings: Findings) -> list[Any]:

@@ -60,14 +60,17 @@ def _packed(
     """Return the data with this share of the series, and the number of points that have theirs."""
     gallery, items = findings.gallery, [*groups, *points]
     number = {(item.kind, item.key): place for place, item in enumerate(items)}
+    examples = [number.get(("point", gallery.examples.get(item.kind, {}).get(item.key))) for item in groups]
     most = int(np.ceil(share * len(gallery.series)))
-    rows = [item.row.row if item.row.row < most else -1 for item in points]
+    leading = [items[place].row.row for place in examples[: most // 2] if place is not None]
+    kept = [row for row in dict.fromkeys([*leading, *range(most)]) if row >= 0][:most]
+    rows = pd.Index(kept).get_indexer([item.row.row for item in points]).tolist()
     finder, room = figures.GroupSeries(findings), int(share * GROUP_READINGS) // len(findings.epochs)
     own = {place: found for place, item in enumerate(groups[:room]) if (found := finder(item))}
     of_groups = np.array([values for _, values in own.values()], float).reshape(
         len(own), len(findings.epochs)
     )
-    packed = {"points": _quantized(gallery.series[:most]), "groups": _quantized(of_groups)}
+    packed = {"points": _quantized(gallery.series[kept]), "groups": _quantized(of_groups)}
     xy = projection(plan.positions(items)).round(2) if projection else np.full((len(items), 2), np.nan)
     shaped = [item for item in groups if item.kind == "structure"]
     lines = plan.outlines(projection, shaped) if projection else [[] for _ in shaped]
@@ -96,10 +99,7 @@ def _packed(
         "baseline": None if findings.baseline_until is None else _times([findings.baseline_until])[0],
         "scales": {key: scales for key, (_, scales) in packed.items()},
         "series": {place: [row, title] for row, (place, (title, _)) in enumerate(own.items())},
-        "examples": {
-            place: number.get(("point", gallery.examples.get(item.kind, {}).get(item.key)))
-            for place, item in enumerate(groups)
-        },
+        "examples": examples,
         "outlines": {
             number[item.kind, item.key]: [line.round(1).tolist() for line in own_lines]
             for item, own_lines in zip(shaped, lines, strict=True)

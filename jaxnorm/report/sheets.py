@@ -101,7 +101,7 @@ def _facts(findings: Findings, item: Item, atlas: plan.Atlas | None) -> list[tup
     facts = {
         "Where": atlas.projection.spelled(plan.positions([item])[0]) if atlas else "",
         "Points": f"{value('points'):,}" if value("points") is not None else "",
-        "Velocity": sized("velocity", "year"),
+        "Long-term velocity": sized("velocity", "year"),
         "Against its surroundings": sized("velocity_relative", "year"),
         "Response to temperature": sized("thermal_coefficient", "°C"),
         "Smallest shift that would show": sized("detectable_step", ""),

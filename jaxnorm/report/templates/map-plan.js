@@ -2,7 +2,14 @@
 // ColorBrewer's red, yellow and blue, which colour-blind readers can tell apart.
 const SCALE = ["#a50026", "#f46d43", "#fee090", "#ffffbf", "#e0f3f8", "#74add1", "#313695"];
 const MOST_WITHOUT_WEBGL = 3000;
-let located = [], type = "scatter";
+let located = [], type = "scatter", room = 1;
+
+// Marks shrink where many are in view, so that a few percent of flagged ones do not cover the scene.
+function roomInView() {
+  const {xaxis, yaxis} = byId("map").layout ?? {}, within = (at, axis) => !axis || axis.range[0] <= at && at <= axis.range[1];
+  const count = located.filter((item) => within(item.x, xaxis) && within(item.y, yaxis)).length;
+  return count > 30000 ? 0.15 : count > 8000 ? 0.5 : count > 2000 ? 0.7 : 1;
+}
 
 function dots(own, name, marker) {
   return {
@@ -17,21 +24,21 @@ function outlines(standing, colour) {
   const corners = items.filter((item) => item.standing === standing)
     .flatMap((item) => data.outlines[item.rank] ?? []).flatMap((line) => [...line, [null, null]]);
   const [x, y] = [0, 1].map((axis) => corners.map((corner) => corner[axis]));
-  return {type, mode: "lines", x, y, line: {color: colour, width: 2}, hoverinfo: "skip", showlegend: false};
+  return {type, mode: "lines", x, y, line: {color: colour, width: 2 * room}, hoverinfo: "skip", showlegend: false};
 }
 
 function mapTraces() {
   const quantity = byId("colour").value, traces = [], above = [];
-  const points = located.filter((item) => item.kind === "point"), size = points.length > 2000 ? 4 : 7;
+  const points = located.filter((item) => item.kind === "point");
   const groups = located.filter((item) => item.kind === "structure" || item.kind === "place" && item.urgent);
   for (const [standing, look] of Object.entries(data.looks).reverse()) {
     const like = (item) => item.standing === standing, own = points.filter(like), quiet = standing === "unchanged";
-    const marker = {symbol: look.marker, color: quiet ? "#a5aeb8" : look.colour, size: quiet ? size : size + 4};
+    const marker = {symbol: look.marker, color: quiet ? "#a5aeb8" : look.colour, size: room * (quiet ? 7 : 11)};
     if (quantity !== "standing") Object.assign(marker, {
       color: own.map((item) => item[quantity] ?? NaN), coloraxis: "coloraxis",
-      line: {color: INK, width: quiet && points.length > 2000 ? 0 : 0.6}});
+      line: {color: INK, width: room < (quiet ? 1 : 0.5) ? 0 : 0.6}});
     traces.push(outlines(standing, look.colour), {...dots(own, look.label, marker), legendgroup: standing});
-    const open = {symbol: look.marker + "-open", color: look.colour, size: 18, line: {width: 2}};
+    const open = {symbol: look.marker + "-open", color: look.colour, size: Math.min(18, 26 * room), line: {width: room < 0.5 ? 0.6 : 2}};
     above.push({...dots(groups.filter(like), look.label, open), legendgroup: standing, showlegend: !own.length});
   }
   return [...traces, ...above].filter((own) => own.x.length);
@@ -49,7 +56,8 @@ function colourAxis() {
 
 async function drawMap() {
   const map = byId("map"), axis = {zeroline: false, showgrid: false, ticksuffix: data.earth ? " m" : "",
-    ticklabelposition: "inside", nticks: 6, tickfont: {size: 10, color: "#59636e"}};
+    ticklabelposition: "inside", nticks: 6, exponentformat: "none", tickfont: {size: 10, color: "#59636e"}};
+  room = roomInView();
   await Plotly.react(map, mapTraces(), {
     font: FONT, margin: {l: 0, r: 0, t: 0, b: 0}, dragmode: "pan", hovermode: "closest", showlegend: true,
     xaxis: map.layout?.xaxis ?? {...axis}, yaxis: map.layout?.yaxis ?? {...axis, scaleanchor: "x"},
@@ -70,6 +78,7 @@ async function startMap() {
   await drawMap();
   byId("map").on("plotly_click", (event) => choose(items[event.points[0].customdata], false));
   byId("colour").onchange = drawMap;
+  byId("map").on("plotly_relayout", () => roomInView() !== room && drawMap());
   startBasemap();
   byId("whole").onclick = () => Plotly.relayout("map", {"xaxis.autorange": true, "yaxis.autorange": true});
 }

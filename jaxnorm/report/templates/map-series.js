@@ -78,7 +78,7 @@ async function showSeries(item) {
   byId("standing").replaceChildren(badge(item));
   byId("reason").textContent = item.reason;
   byId("facts").textContent = [
-    item.velocity !== null && `Velocity ${signed(item.velocity)} ${item.unit}/year`,
+    item.velocity !== null && `Long-term velocity ${signed(item.velocity)} ${item.unit}/year`,
     item.thermal_coefficient !== null && `thermal coefficient ${signed(item.thermal_coefficient)} ${item.unit}/°C`,
     item.detectable_step !== null && `smallest shift that would show ${item.detectable_step.toPrecision(2)} ${item.unit}`,
   ].filter(Boolean).join(" · ");
