@@ -12,7 +12,7 @@ import pandas as pd
 from jaxnorm.errors import InputError
 from jaxnorm.io.names import quoted
 
-PART_BYTES = 16_000_000
+PART_BYTES = 8_000_000
 PART_VALUES = 2_500_000
 MAX_BYTES = 200_000_000_000  # of a file that is streamed, unpacked
 MAX_WHOLE_BYTES = 2_000_000_000  # of a table that has to be held in memory
