@@ -69,15 +69,17 @@ def shared_detail(judges: Judges, alarms: pd.DataFrame) -> Detail | None:
 
 def some_of(parts: Decomposition, which: np.ndarray) -> Decomposition:
     """Narrow a part to some of its points without examining them again. It has no estimates."""
-    count, examined = len(parts.points.ids), parts.examined
+    count = len(parts.points.ids)
 
     def take(array: Any) -> Any:
         return take_points(array, which) if np.shape(array)[-1:] == (count,) else array
 
     # The readings also hold what all points share, whose last axis is not that of the points.
-    narrow = Examined(
-        *(own.take(which) if own is examined.readings else jax.tree.map(take, own) for own in examined)
+    corrected, usable, status, readings, period, detection = parts.examined
+    corrected, usable, status, period, detection = jax.tree.map(
+        take, (corrected, usable, status, period, detection)
     )
+    narrow = Examined(corrected, usable, status, readings.take(which), period, detection)
     return Decomposition(parts.judge, _some_points(parts.points, which), narrow, {})
 
 
