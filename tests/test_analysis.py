@@ -282,3 +282,9 @@ def test_the_healthy_dam_is_forecast_better_than_by_scikit_learn(data):
     )
     assert result.alarms.empty
     assert np.sqrt((result.residuals.loc["2010":] ** 2).mean().item()) < 1.65
+
+
+def test_columns_with_several_levels_are_refused():
+    y = SCENE.displacement.iloc[:, :4].set_axis(pd.MultiIndex.from_product([["a", "b"], [1, 2]]), axis=1)
+    with pytest.raises(jn.InputError, match="one name"):
+        jn.analyze(y)

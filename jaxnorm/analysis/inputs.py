@@ -119,6 +119,8 @@ def as_source(displacement: Any, interval: pd.Timedelta | None, first_row: int =
     """Rows without dates are `interval` apart, and start at the record's row `first_row`."""
     if isinstance(displacement, io.Source) or io.is_cube(displacement):
         return io.as_source(displacement)
+    if isinstance(getattr(displacement, "columns", None), pd.MultiIndex):
+        raise InputError("Each point needs one name. Join the levels of the columns into one text.")
     if has_dates(displacement) and isinstance(displacement.index, pd.DatetimeIndex):
         return io.as_source(displacement)
     record = as_record(displacement)

@@ -76,10 +76,8 @@ class Scope:
         }
 
     @classmethod
-    def from_mapping(cls, saved: dict[str, Any] | None) -> Self:
-        """Undo `to_mapping`. An older model has None."""
-        if saved is None:
-            return cls()
+    def from_mapping(cls, saved: dict[str, Any]) -> Self:
+        """Undo `to_mapping`."""
         return cls(
             saved["structures"] and Register.from_mapping(saved["structures"]),
             saved["cycle"],

@@ -174,7 +174,7 @@ def _from_mapping(saved: dict[str, Any]) -> Model:
         false_alarm_rate=saved["detector"]["false_alarm_rate"],
         interval=saved["interval"],
         reading=saved["reading"],
-        scope=Scope.from_mapping(saved.get("scope")),
-        heading=Heading(**saved.get("heading", {})),
+        scope=Scope.from_mapping(saved["scope"]),
+        heading=Heading(**saved["heading"]),
         history=History(**saved["history"]),
     )
