@@ -169,6 +169,14 @@ def test_a_jump_of_most_points_where_a_file_begins_is_one_alarm(model, shift):
     assert jn.monitor(result.model, events=offset).state == "unchanged"
 
 
+def test_a_crowd_that_steps_by_one_amount_is_one_alarm_beside_a_point_that_differs():
+    scene = jn.simulate.structure(64, 131, seed=2).with_step(20, 115, "P2")
+    y = scene.displacement.add(25.0 * (np.arange(131) >= 115), axis=0)
+    result = jn.analyze(y, scene.environment, baseline_until=UNTIL)
+    assert {None, "P2"} <= set(result.alarms["point"]) and len(result.alarms) < 8
+    assert (result.points["state"] == "changed").all()
+
+
 def test_points_that_step_unevenly_inside_a_file_each_keep_their_alarm(model):
     y = HEALTHY + np.outer(EPOCHS >= EPOCHS[118], np.linspace(12, 40, 8))
     assert jn.monitor(model, y[110:], X).alarms["point"].nunique() == 8

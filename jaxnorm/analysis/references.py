@@ -15,6 +15,9 @@ from jaxnorm.noise.spikes import normal_scale
 from jaxnorm.normalizers.auto.model import PRIOR_POINTS
 from jaxnorm.settings import GROSS, LEVEL_READINGS, SHARED_FROM_POINTS, SPIKE
 
+# Up to this many equal alarms can still be read, and say more than one would.
+CROWD = 50
+
 
 def check_first_epoch(sample: pd.DataFrame, first: int, timeline: Timeline) -> None:
     """Refuse an instalment whose first new epoch is exactly zero at every point, as a reference date is."""
@@ -76,7 +79,7 @@ def as_one(
     for onset in alarms.loc[(alarms["scope"] == "shared") & (alarms["kind"] == "step"), "onset"]:
         crowd = alarms[_near(alarms, onset, epochs) & (alarms["scope"] == "point")]
         alike = (crowd["size"] - crowd["size"].median()).abs() <= SPIKE * crowd["size"] / crowd["z_score"]
-        if 2 * alike.sum() > points and alike.mean() >= 0.9:
+        if alike.sum() > max(points / 2, CROWD) and alike.mean() >= 0.9:
             alarms = alarms.drop(crowd.index[alike])
             dates.append(onset)
     return alarms, dates
