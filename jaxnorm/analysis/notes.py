@@ -45,8 +45,8 @@ def driver_warnings(around: Surroundings) -> Iterator[str]:
 def common_step(onset: pd.Timestamp) -> str:
     """Give the sentence for a step at most points that may be one of their reference."""
     return (
-        f"Most points step together on {onset:%Y-%m-%d}, which is listed as one shared alarm. If it is their "
-        "reference that moved or was changed, give that date as an offset event."
+        f"Most points step together on {onset:%Y-%m-%d}, which is listed as one shared alarm. The whole "
+        "structure may have moved. Only if it was their reference, give that date as an offset event."
     )
 
 
