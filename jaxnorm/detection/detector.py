@@ -90,6 +90,7 @@ class BayesFactorDetector:
     rate: float  # the chance of a false alarm in a year
     tests: int = 1  # how many series share that chance
     stricter: float = 1.0  # a factor on the limits in hindsight
+    averaged: bool = False  # whether each series stands for many points; it counts inside a baseline only
 
     def __call__(self, readings: Readings, period: Period, missing: Missing) -> Detection:
         """Judge each point's whole record."""
@@ -135,7 +136,14 @@ class BayesFactorDetector:
         count, years = _extent(fitted)
         alarms = np.where(period.searched, hazard(self.rate) * years, hazard(REFERENCE_RATE) * BASELINE_SHARE)
         limit = self.stricter * self.limits.at(alarms / count / self.tests)
-        search = Search(fitted, limit, self.limits.margin, np.zeros(len(count), int), len(period.known.shape))
+        search = Search(
+            fitted,
+            limit,
+            self.limits.margin,
+            np.zeros(len(count), int),
+            len(period.known.shape),
+            self.averaged and not period.searched.any(),
+        )
         return search(fitted.fit(period.known.where(period.known.onset < period.fitted))), limit
 
     def _doubts(self, fitted: Readings, fit: Explanation, missing: np.ndarray) -> Doubts:

@@ -98,6 +98,8 @@ class Search:
             not for a change that is clearly gradual, so the evidence for that is raised by the same factor.
         first: Each point's earliest onset.
         known: The number of places, at the top of a fit's changes, that hold known ones and stay as they are.
+        averaged: Whether each series stands for many points, whose own bursts have cancelled, and has
+            a baseline's strict limit. Under a laxer one, real shared noise would pass too often.
     """
 
     readings: Readings
@@ -105,6 +107,7 @@ class Search:
     margin: float
     first: np.ndarray
     known: int = 0
+    averaged: bool = False
 
     def __call__(self, found: Explanation, signal: np.ndarray | None = None) -> Explanation:
         """Add changes to a fit, which this may overwrite. One begins by the epoch of any `signal`."""
@@ -219,7 +222,10 @@ class Search:
             return found, place
         point = active[place]
         after, gain = self._tried(found, point, Changes(shape[None], onsets.onset[shape, place][None]))
-        gradual = onsets.peak[shape, place] - SIMPLER * shape > onsets.sudden[place]
+        # Under the slow noise that it passed for, a gradual change looks no better than a step. But at a
+        # single point, bursts gain as much from a new fit.
+        fitted = np.maximum(gain, onsets.peak[shape, place]) if self.averaged else onsets.peak[shape, place]
+        gradual = fitted - SIMPLER * shape > onsets.sudden[place]
         summed = gain + (onsets.total - onsets.peak)[shape, place]
         after.evidence[-1] = self._evidence(summed, shape, gradual, after.posterior.setting)
         order = np.lexsort((SIMPLER * shape - gain, after.evidence[-1] <= limit[point], point))
