@@ -60,7 +60,7 @@ def events(found: Found, period: Period, time: np.ndarray) -> list[Event]:
                 own.append(Event(point, found.detected[at], onset[at], kind, size, error, *described))
         # A jump that took several readings has to be whole before it can be seen to undo another.
         own = _joined(_joined(own, _continued), partial(_as_one, time))
-        listed += _without_repeats([event for event in own if not _is_spike(event)], time)
+        listed += _without_repeats(own, time)
     return listed
 
 
@@ -81,11 +81,6 @@ def _continued(first: Event, second: Event) -> Event | None:
     ):
         return first.joined(second, first.kind, first.size + second.size, max(first.error, second.error))
     return None
-
-
-def _is_spike(event: Event) -> bool:
-    """Tell an excursion of a reading or two."""
-    return event.kind == "excursion" and event.changes[-1][1] - event.onset < CONFIRMING_READINGS
 
 
 def _as_one(time: np.ndarray, first: Event, second: Event) -> Event | None:
